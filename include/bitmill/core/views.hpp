@@ -1,0 +1,50 @@
+// Borrowed matrices. A view owns nothing, and its pointer needs no alignment.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <type_traits>
+
+#include "bitmill/core/format.hpp"
+
+namespace bitmill {
+
+inline constexpr std::size_t max_rows = (std::size_t{1} << 31) - 1;  ///< The limit on M and N.
+inline constexpr std::size_t max_cols = std::size_t{1} << 24;        ///< The limit on K.
+
+/// A row-major matrix.
+template <class T>
+struct MatrixView {
+  T* data = nullptr;
+  std::size_t rows = 0;
+  std::size_t cols = 0;
+  std::size_t stride = cols;  ///< Elements from one row to the next.
+
+  template <class Const, std::enable_if_t<std::is_same_v<Const, const T>, int> = 0>
+  constexpr operator MatrixView<Const>() const {
+    return {data, rows, cols, stride};
+  }
+};
+
+/// A row-major [batch, seq, cols] array: batch * seq rows.
+template <class T>
+struct BatchView {
+  T* data = nullptr;
+  std::size_t batch = 0;
+  std::size_t seq = 0;
+  std::size_t cols = 0;
+  std::size_t stride = cols;                ///< Elements from one row to the next.
+  std::size_t batch_stride = seq * stride;  ///< Elements from one sequence to the next.
+};
+
+/// Weights as they lie in a GGUF file: `rows` (N) rows of `cols` (K) weights each.
+struct WeightsView {
+  Format format = Format::F32;
+  std::span<const std::byte> bytes;
+  std::size_t rows = 0;
+  std::size_t cols = 0;
+  std::size_t row_stride = 0;  ///< Bytes from one row to the next; 0 when rows have no gaps.
+  float scale = 1.0F;          ///< Multiplies every weight.
+};
+
+}  // namespace bitmill
