@@ -1,0 +1,70 @@
+"""ggml's decoders and quantizers, called in libggml-base. Imported by the scripts beside it."""
+
+import argparse
+import ctypes
+from pathlib import Path
+
+import numpy as np
+
+from formats import ALL_FORMATS, Bytes, Floats, Format, block_bytes, block_weights
+
+INSTALL_HINT = "Install llama.cpp with `micromamba create -y -p DIR -c conda-forge llama.cpp`"
+
+
+def add_library_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("libggml", type=Path, help="path of llama.cpp's libggml-base.so")
+
+
+def _address(array: Bytes | Floats) -> ctypes.c_void_p:
+    return ctypes.c_void_p(array.ctypes.data)
+
+
+def _symbol_name(fmt: Format) -> str:
+    return fmt.name.lower().replace("_k", "_K")
+
+
+class Ggml:
+    def __init__(self, path: Path) -> None:
+        try:
+            self._library = ctypes.CDLL(str(path.resolve()))
+            row_size = self._library.ggml_row_size
+        except (OSError, AttributeError) as error:
+            raise SystemExit(
+                f"error: {error}\n{INSTALL_HINT} and pass DIR/lib/libggml-base.so."
+            ) from error
+        # Buffers are sized here and filled there, so a disagreement would corrupt memory.
+        row_size.restype = ctypes.c_size_t
+        for fmt in ALL_FORMATS:
+            size = row_size(fmt.value, ctypes.c_int64(block_weights(fmt)))
+            if size != block_bytes(fmt):
+                raise SystemExit(f"error: {path} has {fmt.name} blocks of {size} bytes")
+
+    def _convert(
+        self, symbol: str, source: Bytes | Floats, target: Bytes | Floats, weights: int
+    ) -> None:
+        self._library[symbol](_address(source), _address(target), ctypes.c_int64(weights))
+
+    def dequantize(self, fmt: Format, data: Bytes) -> Floats:
+        """The weights of whole blocks, as a flat array."""
+        blocks = np.ascontiguousarray(data).reshape(-1, block_bytes(fmt))
+        if fmt == Format.F32:
+            return blocks.view(np.float32).flatten()
+        if fmt == Format.Q8_1:
+            # ggml has no Q8_1 decoder. Without its sum, a Q8_1 block is a Q8_0 block.
+            return self.dequantize(Format.Q8_0, np.delete(blocks, [2, 3], axis=1))
+        special = {Format.F16: "ggml_fp16_to_fp32_row", Format.BF16: "ggml_bf16_to_fp32_row"}
+        symbol = special.get(fmt, f"dequantize_row_{_symbol_name(fmt)}")
+        values = np.zeros(len(blocks) * block_weights(fmt), np.float32)
+        self._convert(symbol, blocks, values, values.size)
+        return values
+
+    def quantize_reference(self, fmt: Format, values: Floats) -> Bytes:
+        """What the format's reference quantizer writes into a zeroed buffer, as [block, byte]."""
+        groups = np.ascontiguousarray(values, np.float32).reshape(-1, block_weights(fmt))
+        if fmt == Format.F32:
+            return groups.view(np.uint8).copy()
+        special = {Format.F16: "ggml_fp32_to_fp16_row", Format.BF16: "ggml_fp32_to_bf16_row_ref"}
+        symbol = special.get(fmt, f"quantize_row_{_symbol_name(fmt)}_ref")
+        blocks = np.zeros((len(groups), block_bytes(fmt)), np.uint8)
+        self._convert(symbol, groups, blocks, groups.size)
+        return blocks

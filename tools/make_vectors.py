@@ -1,0 +1,175 @@
+"""Write the test vectors in tests/data/vectors/, with ggml as the oracle.
+
+    pip install -r tools/requirements.txt
+    micromamba create -y -p build/llama -c conda-forge llama.cpp
+    python3 tools/make_vectors.py build/llama/lib/libggml-base.so
+
+Every file holds 2048 weights, little-endian, and every run writes the same bytes.
+
+    NAME.blocks     blocks of random bytes that decode to finite values
+    NAME.values     the float32 values that ggml decodes from them
+    input.values    float32 values that are hard on a quantizer
+    NAME.quantized  what ggml's reference quantizer makes of input.values
+
+The sums stored in the Q8_1 and Q8_K .blocks files are random too: they do not match the codes.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+from gguf import quants
+from numpy.random import RandomState  # unlike Generator, its streams are fixed across releases
+
+from formats import (
+    ALL_FORMATS,
+    FLOAT_FORMATS,
+    REPOSITORY,
+    Bytes,
+    Floats,
+    Format,
+    block_bytes,
+    block_weights,
+    named,
+)
+from libggml import Ggml, add_library_argument
+
+WEIGHTS = 2048
+SEED = 1000
+QUANTIZED_FORMATS = FLOAT_FORMATS + named("Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q8_1 Q8_K TQ1_0 TQ2_0")
+
+# Byte offsets of the scale, where it does not open the block.
+SCALE_AT = {Format.Q2_K: 80, Format.Q3_K: 108, Format.Q6_K: 208, Format.TQ1_0: 52, Format.TQ2_0: 64}
+# In these formats a second fp16 factor, for the minimum, follows the scale.
+HAS_MINIMUM = named("Q4_1 Q5_1 Q2_K Q4_K Q5_K")
+
+# The (scale, minimum) of the last blocks. A subnormal scale is paired with a subnormal minimum,
+# because a larger one would round its contribution away.
+FP16_STEP = 2.0**-24
+PLANTED_SCALES = [
+    (-0.0123, 0.0),
+    (0.0, -1.37),
+    (677 * FP16_STEP, -301 * FP16_STEP),
+    (-FP16_STEP, 1023 * FP16_STEP),
+]
+
+
+def plant_scale(fmt: Format, block: Bytes, scale: float, minimum: float) -> None:
+    """Overwrite the scale of one block. In a float format the scale is the weight itself."""
+    as_fp16 = np.array([scale, minimum], "<f2").view(np.uint8)
+    as_fp32 = np.array([scale], "<f4").view(np.uint8)
+    if fmt in (Format.F32, Format.Q8_K):
+        block[:4] = as_fp32
+    elif fmt == Format.BF16:
+        block[:] = as_fp32[2:]
+    elif fmt == Format.IQ1_M:
+        # The scale is spread over the top nibbles of the last four 16-bit words.
+        nibbles = np.stack([as_fp16[:2] << 4, as_fp16[:2] & 0xF0], axis=1).ravel()
+        block[49::2] = (block[49::2] & 0x0F) | nibbles
+    else:
+        start, size = SCALE_AT.get(fmt, 0), 4 if fmt in HAS_MINIMUM else 2
+        block[start : start + size] = as_fp16[:size]
+
+
+def random_blocks(ggml: Ggml, fmt: Format) -> Bytes:
+    random = RandomState(SEED + fmt.value)
+
+    def draw() -> Bytes:
+        while True:
+            block = np.frombuffer(random.bytes(block_bytes(fmt)), np.uint8)
+            if np.isfinite(ggml.dequantize(fmt, block)).all():
+                return block
+
+    blocks = np.stack([draw() for _ in range(WEIGHTS // block_weights(fmt))])
+    for block, scales in zip(blocks[-len(PLANTED_SCALES) :], PLANTED_SCALES, strict=True):
+        plant_scale(fmt, block, *scales)
+    return blocks
+
+
+def quantizer_input() -> Floats:
+    """Eight runs of 256 values, so that each case fills a block of the longest formats."""
+    random = RandomState(SEED - 1)
+    runs = np.zeros((8, 8, 32), np.float32)
+    gaussian, magnitudes, _zeros, constant, byte_ties, other_ties, plus_first, minus_first = runs
+
+    gaussian[:] = random.standard_normal((8, 32))
+    deviations = np.array([[1e-7], [1e-5], [1e-3], [0.02], [0.3], [7.0], [100.0], [1000.0]])
+    magnitudes[:] = random.standard_normal((8, 32)) * deviations
+    constant[:] = 0.37
+
+    def ties(low: int, high: int, extremes: list[int]) -> Floats:
+        """Halves between low and high, beside the extremes that make a block's step exactly 1."""
+        values = np.array([random.randint(low, high) + 0.5 for _ in range(32)], np.float32)
+        values[random.permutation(32)[: len(extremes)]] = extremes
+        return values
+
+    for i, group in enumerate(byte_ties):  # Q8_0, Q8_1 and Q8_K
+        group[:] = ties(-127, 127, [127 if i % 2 else -127])
+    # One step short of a tie, where adding a half and truncating gives the wrong code.
+    byte_ties[7, :3] = [127, 0.5 - 2.0**-25, 2.0**-25 - 0.5]
+
+    odd = np.arange(1, 64, 2) * np.resize([1, 1, -1, -1], 32)
+    other_ties[:] = [
+        ties(-8, 8, [-8]),  # Q4_0
+        ties(-8, 8, [8]),
+        ties(-16, 16, [-16]),  # Q5_0
+        ties(-5, 10, [-5, 10]),  # Q4_1
+        ties(-11, 20, [-11, 20]),  # Q5_1
+        np.sign(odd) + odd * 2.0**-11,  # F16
+        np.sign(odd) + odd * 2.0**-8,  # BF16
+        np.resize([32, 16, -16, -32, 15, -17, -0.0], 32),  # TQ1_0 and TQ2_0
+    ]
+
+    # The largest magnitude has both signs, and whichever comes first decides the scale's sign.
+    for run, peak in ((plus_first, 0.11), (minus_first, -4.3)):
+        run[:] = np.clip(random.standard_normal((8, 32)) / 4, -0.9, 0.9) * peak
+        for group in run:
+            group[np.sort(random.permutation(32)[:2])] = [peak, -peak]
+    return runs.ravel()
+
+
+def cross_check_decoder(fmt: Format, blocks: Bytes, values: Floats) -> None:
+    if fmt in (Format.Q8_1, Format.Q8_K):  # the gguf package has neither
+        return
+    if quants.dequantize(blocks, fmt).tobytes() != values.tobytes():
+        raise SystemExit(f"error: libggml-base and the gguf package decode {fmt.name} differently")
+
+
+def cross_check_quantizer(fmt: Format, values: Floats, blocks: Bytes) -> None:
+    if fmt in (Format.Q8_1, Format.Q8_K):
+        return
+    if quants.quantize(values, fmt).tobytes() != blocks.tobytes():
+        raise SystemExit(f"error: libggml-base and the gguf package encode {fmt.name} differently")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add_library_argument(parser)
+    parser.add_argument("--output", type=Path, default=REPOSITORY / "tests/data/vectors")
+    arguments = parser.parse_args()
+    ggml = Ggml(arguments.libggml)
+
+    source = quantizer_input()
+    files: dict[str, Bytes | Floats] = {"input.values": source}
+    for fmt in ALL_FORMATS:
+        blocks = random_blocks(ggml, fmt)
+        values = ggml.dequantize(fmt, blocks)
+        cross_check_decoder(fmt, blocks, values)
+        files[f"{fmt.name}.blocks"] = blocks
+        files[f"{fmt.name}.values"] = values
+    for fmt in QUANTIZED_FORMATS:
+        blocks = ggml.quantize_reference(fmt, source)
+        cross_check_quantizer(fmt, source, blocks)
+        files[f"{fmt.name}.quantized"] = blocks
+
+    output: Path = arguments.output
+    output.mkdir(parents=True, exist_ok=True)
+    for name, array in files.items():
+        (output / name).write_bytes(array.tobytes())
+    print(f"wrote {len(files)} files to {output}")
+
+
+if __name__ == "__main__":
+    main()
