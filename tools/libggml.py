@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from formats import ALL_FORMATS, Bytes, Floats, Format, block_bytes, block_weights
+from formats import ALL_FORMATS, Bytes, Floats, Format, block_bytes, block_weights, named
 
 INSTALL_HINT = "Install llama.cpp with `micromamba create -y -p DIR -c conda-forge llama.cpp`"
 
@@ -67,4 +67,27 @@ class Ggml:
         symbol = special.get(fmt, f"quantize_row_{_symbol_name(fmt)}_ref")
         blocks = np.zeros((len(groups), block_bytes(fmt)), np.uint8)
         self._convert(symbol, groups, blocks, groups.size)
+        return blocks
+
+    def quantize(self, fmt: Format, matrix: Floats) -> Bytes:
+        """A matrix in any format, with equal importance for each column where ggml needs one."""
+        if fmt in (Format.Q8_1, Format.Q8_K):  # ggml_quantize_chunk leaves these two out
+            return self.quantize_reference(fmt, matrix)
+        source = np.ascontiguousarray(matrix, np.float32)
+        rows, columns = source.shape
+        if columns % block_weights(fmt) != 0:
+            raise ValueError(f"a row of {columns} weights is not whole {fmt.name} blocks")
+        blocks = np.zeros((source.size // block_weights(fmt), block_bytes(fmt)), np.uint8)
+        importance = np.ones(columns, np.float32)
+        # ggml refuses most formats of two bits or less without importances; IQ1_M merely suffers.
+        needs_importance = fmt in named("IQ2_XXS IQ2_XS IQ1_S IQ1_M")
+        self._library.ggml_quantize_chunk(
+            fmt.value,
+            _address(source),
+            _address(blocks),
+            ctypes.c_int64(0),
+            ctypes.c_int64(rows),
+            ctypes.c_int64(columns),
+            _address(importance) if needs_importance else None,
+        )
         return blocks
