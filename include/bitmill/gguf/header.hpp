@@ -1,0 +1,117 @@
+// Reads a header. It records what the header says; placement.hpp holds that against the data.
+//
+//   "GGUF" | u32 version | u64 tensors | u64 keys | the keys | the tensor entries | padding | data
+//
+// A tensor entry is: string name | u32 rank | u64 dimensions[rank] | u32 type id | u64 offset.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "bitmill/core/checked.hpp"
+#include "bitmill/core/status.hpp"
+#include "bitmill/gguf/cursor.hpp"
+#include "bitmill/gguf/limits.hpp"
+#include "bitmill/gguf/messages.hpp"
+#include "bitmill/gguf/metadata.hpp"
+#include "bitmill/gguf/signature.hpp"
+#include "bitmill/gguf/table.hpp"
+
+namespace bitmill::detail::gguf {
+
+using Shape = std::array<std::size_t, max_rank>;
+
+struct TensorEntry {
+  std::string_view name;
+  std::uint32_t type_id = 0;
+  std::size_t rank = 0;
+  Shape shape = {1, 1, 1, 1};  ///< Innermost first. No product of these overflows, even in bytes.
+  std::uint64_t offset = 0;    ///< From the start of the data.
+
+  // Set by place_tensors.
+  Bytes room;  ///< Up to the next tensor or the end of the file, so with any padding.
+  std::size_t alignment = 1;
+
+  std::size_t cols() const { return shape[0]; }
+  std::size_t rows() const { return shape[1]; }
+  std::size_t experts() const { return shape[2] * shape[3]; }
+  std::size_t weights() const { return cols() * rows() * experts(); }
+};
+
+struct Header {
+  Metadata metadata;
+  Table<TensorEntry> tensors;
+  std::size_t size = 0;  ///< In bytes, without the padding after it.
+};
+
+inline Status read_shape(Cursor& cursor, TensorEntry& tensor) {
+  const auto rank = cursor.read<std::uint32_t>();
+  if (!rank) return header_overrun("its shape");
+  if (*rank > max_rank) return over_limit("the number of dimensions", *rank, max_rank);
+  tensor.rank = *rank;
+
+  // Twice the widest type, F64. If this product fits, so does every size and its padding.
+  std::optional<std::size_t> most_bytes = 16;
+  for (std::size_t axis = 0; axis < tensor.rank; ++axis) {
+    const auto length = cursor.read<std::uint64_t>();
+    if (!length) return header_overrun("its shape");
+    tensor.shape[axis] = static_cast<std::size_t>(*length);
+    // A zero counts as one, or it would hide an overflow among the other dimensions.
+    most_bytes = checked_mul(*most_bytes, (std::max)(tensor.shape[axis], std::size_t{1}));
+    if (!most_bytes || !std::in_range<std::size_t>(*length)) {
+      return invalid_file("its size overflows at dimension ", axis, ", which is ", *length);
+    }
+  }
+  return {};
+}
+
+inline Status read_tensor_entry(Cursor& cursor, TensorEntry& tensor) {
+  const Result<std::string_view> name = cursor.read_string(max_name_bytes);
+  if (!name.ok()) return within(name.status(), "the name of a tensor");
+  tensor.name = *name;
+  if (Status status = read_shape(cursor, tensor); !status.ok()) {
+    return within(status, "tensor ", quote(*name));
+  }
+  const auto type_id = cursor.read<std::uint32_t>();
+  const auto offset = cursor.read<std::uint64_t>();
+  if (!type_id || !offset) return header_overrun("the entry of tensor ", quote(*name));
+  tensor.type_id = *type_id;
+  tensor.offset = *offset;
+  return {};
+}
+
+inline Result<Table<TensorEntry>> read_tensor_entries(Cursor& cursor, std::uint64_t count) {
+  constexpr std::size_t smallest_entry = 8 + 4 + 4 + 8;
+  if (!cursor.has_room(count, smallest_entry)) return header_overrun("its ", count, " tensors");
+  if (count > max_tensors) return over_limit("the number of tensors", count, max_tensors);
+
+  Table<TensorEntry> tensors;
+  if (Status status = tensors.allocate(static_cast<std::size_t>(count)); !status.ok())
+    return status;
+  for (TensorEntry& tensor : tensors) {
+    if (Status status = read_tensor_entry(cursor, tensor); !status.ok()) return status;
+  }
+  return tensors;
+}
+
+/// The result borrows from `file`.
+inline Result<Header> read_header(Bytes file) {
+  Cursor cursor(file);
+  if (Status status = read_signature(cursor); !status.ok()) return status;
+  const auto tensor_count = cursor.read<std::uint64_t>();
+  const auto key_count = cursor.read<std::uint64_t>();
+  if (!tensor_count || !key_count) return header_overrun("the counts of tensors and keys");
+
+  Result<Metadata> metadata = Metadata::read(cursor, *key_count);
+  if (!metadata.ok()) return metadata.status();
+  Result<Table<TensorEntry>> tensors = read_tensor_entries(cursor, *tensor_count);
+  if (!tensors.ok()) return tensors.status();
+  return Header{std::move(*metadata), std::move(*tensors), file.size() - cursor.rest().size()};
+}
+
+}  // namespace bitmill::detail::gguf
