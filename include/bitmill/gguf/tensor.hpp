@@ -1,0 +1,88 @@
+// A tensor as users see it: its line in the listing, and its weights or the reason for none.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "bitmill/core/format.hpp"
+#include "bitmill/core/status.hpp"
+#include "bitmill/core/views.hpp"
+#include "bitmill/formats/registry.hpp"
+#include "bitmill/gguf/header.hpp"
+#include "bitmill/gguf/layout.hpp"
+#include "bitmill/gguf/messages.hpp"
+
+namespace bitmill {
+
+/// One tensor of a GGUF file, seen as `experts` matrices of `rows` by `cols`.
+struct GgufTensor {
+  std::string_view name;        ///< Any bytes at all: escape it before you print it.
+  Format format = Format::F32;  ///< Unless `supported`, this may be an id with no enumerator.
+  std::size_t rows = 0;         ///< 1 for a vector.
+  std::size_t cols = 0;
+  std::size_t experts = 0;  ///< The product of the dimensions after the second; 1 for a matrix.
+  bool supported = false;   ///< If not, GgufFile::weights says why.
+
+  std::size_t rank = 0;                ///< How many dimensions the file gives.
+  std::array<std::size_t, 4> shape{};  ///< Innermost first, and 1 from `rank` on.
+  /// The data of all experts. If the type is unknown or its size does not fit, everything up to
+  /// the next tensor.
+  std::span<const std::byte> bytes;
+};
+
+namespace detail::gguf {
+
+/// The layout of a tensor that the library can multiply, or the reason why it cannot.
+inline Result<Layout> usable_layout(const TensorEntry& tensor) {
+  const auto layout = resolve_layout(tensor);
+  if (!layout) {
+    const auto info = type_info(Format{tensor.type_id});
+    if (!info) return error(StatusCode::unsupported, "its type id ", tensor.type_id, " is unknown");
+    return error(StatusCode::unsupported, info->name, " needs K to be a multiple of ",
+                 info->block_weights, ", got ", tensor.cols());
+  }
+  if (!fits(tensor, layout->bytes)) {
+    return error(StatusCode::unsupported, "as ", layout->name, " (type id ", tensor.type_id,
+                 ") it would take ", layout->bytes, " bytes, but it occupies ", tensor.room.size(),
+                 "; the file gives that id another layout, or is damaged");
+  }
+  if (!format_info(layout->format)) {
+    return error(StatusCode::unsupported, "bitmill does not multiply ", layout->name, " (type id ",
+                 tensor.type_id, ")");
+  }
+  if (tensor.cols() > max_cols) return over_limit("K", tensor.cols(), max_cols);
+  if (tensor.rows() > max_rows) return over_limit("N", tensor.rows(), max_rows);
+  return *layout;
+}
+
+inline GgufTensor describe(const TensorEntry& tensor) {
+  const auto layout = resolve_layout(tensor);
+  const bool understood = layout && fits(tensor, layout->bytes);
+  return {.name = tensor.name,
+          .format = understood ? layout->format : Format{tensor.type_id},
+          .rows = tensor.rows(),
+          .cols = tensor.cols(),
+          .experts = tensor.experts(),
+          .supported = usable_layout(tensor).ok(),
+          .rank = tensor.rank,
+          .shape = tensor.shape,
+          .bytes = understood ? tensor.room.first(layout->bytes) : tensor.room};
+}
+
+inline Result<WeightsView> expert_weights(const TensorEntry& tensor, std::size_t expert) {
+  const Result<Layout> layout = usable_layout(tensor);
+  if (!layout.ok()) return within(layout.status(), "tensor ", quote(tensor.name));
+  const std::size_t experts = tensor.experts();
+  if (expert >= experts) {
+    return invalid_argument("tensor ", quote(tensor.name), " has no expert ", expert, ": it holds ",
+                            experts);
+  }
+  const std::size_t bytes = layout->bytes / experts;
+  return WeightsView{layout->format, tensor.room.subspan(expert * bytes, bytes), tensor.rows(),
+                     tensor.cols()};
+}
+
+}  // namespace detail::gguf
+}  // namespace bitmill
