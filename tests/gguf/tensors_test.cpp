@@ -1,0 +1,238 @@
+// Sound files, and files in which single tensors cannot be used.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <fstream>
+#include <initializer_list>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "bitmill/formats/registry.hpp"
+#include "bitmill/gguf.hpp"
+#include "fixture.hpp"
+
+namespace bitmill::test {
+namespace {
+
+using GgufTensors = GgufTest;
+
+TEST_F(GgufTensors, EveryFormatReadsBackInBothVersions) {
+  GgufWriter model;
+  for (const FormatInfo& info : formats()) {
+    model.tensor(std::string(info.name), info.format, {512, 3},
+                 3 * 512 / info.block_weights * info.block_bytes);
+  }
+  for (const std::uint32_t version : {2U, 3U}) {
+    model.version = version;
+    const auto file = open(model);
+    ASSERT_TRUE(succeeds(file));
+    ASSERT_EQ(file->tensors().size(), model.tensors.size());
+    for (std::size_t i = 0; i < model.tensors.size(); ++i) {
+      const GgufTensor& listed = file->tensors()[i];
+      EXPECT_EQ(listed.name, model.tensors[i].name);
+      EXPECT_EQ(listed.format, model.tensors[i].format);
+      EXPECT_EQ(text(listed.bytes), model.tensors[i].data);
+      EXPECT_TRUE(listed.supported);
+      EXPECT_TRUE(reads_back(*file, model.tensors[i]));
+    }
+  }
+}
+
+TEST_F(GgufTensors, AnyAlignment) {
+  for (const std::uint32_t alignment : {1U, 8U, 24U, 40U, 64U, 4096U}) {
+    const GgufWriter model = small_model().align(alignment);
+    const auto file = open(model);
+    ASSERT_TRUE(succeeds(file)) << alignment;
+    for (const auto& tensor : model.tensors) EXPECT_TRUE(reads_back(*file, tensor)) << alignment;
+  }
+}
+
+TEST_F(GgufTensors, TheLastTensorNeedsNoPadding) {
+  const GgufWriter model = small_model();
+  const std::string bytes = model.bytes();
+  const auto file = open(bytes.substr(0, bytes.size() - (192 - 170)));
+  ASSERT_TRUE(succeeds(file));
+  EXPECT_TRUE(reads_back(*file, model.tensors.back()));
+}
+
+TEST_F(GgufTensors, AFileWithoutTensorsNeedsNoPadding) {
+  const auto file = open(GgufWriter().header());
+  ASSERT_TRUE(succeeds(file));
+  EXPECT_TRUE(file->tensors().empty());
+  EXPECT_TRUE(file->metadata().empty());
+}
+
+TEST_F(GgufTensors, DataMayLieInAnotherOrderThanTheListing) {
+  GgufWriter model;
+  model.tensor("a", Format::F32, {8}, 32).tensor("b", Format::F32, {8}, 32);
+  model.tensors[0].stated_offset = 32;
+  model.tensors[1].stated_offset = 0;
+  const auto file = open(model);
+  ASSERT_TRUE(succeeds(file));
+  std::swap(model.tensors[0].data, model.tensors[1].data);
+  for (const auto& tensor : model.tensors) EXPECT_TRUE(reads_back(*file, tensor));
+}
+
+TEST_F(GgufTensors, ScalarsVectorsAndEmptyTensorsAreMatricesToo) {
+  const auto file = open(GgufWriter()
+                             .tensor("scalar", Format::F32, {}, 4)
+                             .tensor("empty", Format::Q4_0, {32, 0}, 0)
+                             .tensor("vector", Format::F16, {7}, 14)
+                             .tensor("empty at the end", Format::F32, {0, 2}, 0));
+  ASSERT_TRUE(succeeds(file));
+  const std::array<std::array<std::size_t, 3>, 4> expected = {
+      {{1, 1, 4}, {0, 32, 0}, {1, 7, 14}, {2, 0, 0}}};
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    const auto weights = file->weights(file->tensors()[i].name);
+    ASSERT_TRUE(succeeds(weights));
+    EXPECT_EQ((std::array{weights->rows, weights->cols, weights->bytes.size()}), expected[i]);
+  }
+}
+
+TEST_F(GgufTensors, EachExpertIsItsOwnMatrix) {
+  constexpr std::size_t expert_bytes = 3 * 18;
+  GgufWriter model;
+  model.tensor("3d", Format::Q4_0, {32, 3, 512}, 512 * expert_bytes)
+      .tensor("4d", Format::Q4_0, {32, 3, 128, 4}, 512 * expert_bytes);
+  const auto file = open(model);
+  ASSERT_TRUE(succeeds(file));
+  for (const auto& written : model.tensors) {
+    const auto listed = file->tensor(written.name);
+    ASSERT_TRUE(succeeds(listed));
+    EXPECT_EQ(listed->experts, 512U);
+    EXPECT_EQ(listed->rank, written.shape.size());
+    EXPECT_TRUE(std::equal(written.shape.begin(), written.shape.end(), listed->shape.begin()));
+    for (std::size_t expert = 0; expert < 512; ++expert) {
+      const auto weights = file->weights(written.name, expert);
+      ASSERT_TRUE(succeeds(weights));
+      ASSERT_EQ(weights->rows, 3U);
+      ASSERT_EQ(text(weights->bytes), written.data.substr(expert * expert_bytes, expert_bytes));
+    }
+    EXPECT_TRUE(fails(file->weights(written.name, 512), StatusCode::invalid_argument,
+                      {written.name, "no expert 512"}));
+  }
+}
+
+TEST_F(GgufTensors, AnAbsentNameIsNotFound) {
+  const auto file = open(small_model());
+  ASSERT_TRUE(succeeds(file));
+  for (const char* absent : {"", "a", "firs", "firstt", "z"}) {
+    EXPECT_TRUE(fails(file->weights(absent), StatusCode::not_found, {"no tensor", absent}));
+    EXPECT_TRUE(fails(file->tensor(absent), StatusCode::not_found, {"no tensor", absent}));
+  }
+}
+
+TEST_F(GgufTensors, ViewsSurviveAMove) {
+  const GgufWriter model = small_model();
+  auto target = open(GgufWriter());
+  ASSERT_TRUE(succeeds(target));
+  GgufTensor early;
+  {
+    auto source = open(model);
+    ASSERT_TRUE(succeeds(source));
+    early = source->tensors()[0];
+    *target = std::move(*source);
+  }
+  EXPECT_EQ(early.name, "first");
+  EXPECT_EQ(text(early.bytes), model.tensors[0].data);
+  EXPECT_TRUE(reads_back(*target, model.tensors[2]));
+  EXPECT_TRUE(succeeds(target->get<std::string_view>("general.name")));
+}
+
+TEST_F(GgufTensors, PathsNeedNotBeAscii) {
+  const GgufWriter model = small_model();
+  const auto file = GgufFile::open(write(u8"modèle 模型.gguf", model.bytes()));
+  ASSERT_TRUE(succeeds(file));
+  EXPECT_TRUE(reads_back(*file, model.tensors[0]));
+  EXPECT_TRUE(
+      fails(GgufFile::open(directory() / u8"没有.gguf"), StatusCode::not_found, {"没有.gguf"}));
+}
+
+TEST_F(GgufTensors, OffsetsPassFourGibibytes) {
+  constexpr std::uint64_t huge = std::uint64_t{5} << 30;
+  if (!std::in_range<std::size_t>(huge)) GTEST_SKIP() << "the address space is too small";
+  GgufWriter model;
+  model.tensor("huge", Format::F32, {1 << 20, 5 << 8}, 0).tensor("after", Format::F32, {8}, 32);
+  model.tensors[1].stated_offset = huge;
+  const auto path = write("sparse.gguf", model.padded(model.header()));
+  std::error_code error;
+  std::filesystem::resize_file(path, model.padded(model.header()).size() + huge, error);
+  if (error) GTEST_SKIP() << "no room for a sparse file: " << error.message();
+  std::ofstream(path, std::ios::binary | std::ios::app) << model.tensors[1].data;
+
+  const auto file = GgufFile::open(path);
+  ASSERT_TRUE(succeeds(file));
+  EXPECT_EQ(file->tensors()[0].bytes.size(), huge);
+  EXPECT_TRUE(reads_back(*file, model.tensors[1]));
+}
+
+class GgufRefusals : public GgufTest {
+ protected:
+  /// Puts one odd tensor at `position` among sound ones, and expects only it to be refused.
+  void expect_refused(std::ptrdiff_t position, Format format,
+                      const std::vector<std::uint64_t>& shape, std::size_t size,
+                      std::initializer_list<std::string_view> phrases) {
+    const GgufWriter sound = small_model();
+    GgufWriter model = small_model().tensor("odd", format, shape, size);
+    std::rotate(model.tensors.begin() + position, model.tensors.end() - 1, model.tensors.end());
+    const auto file = open(model);
+    ASSERT_TRUE(succeeds(file));
+    const GgufTensor& odd = file->tensors()[static_cast<std::size_t>(position)];
+    EXPECT_FALSE(odd.supported);
+    EXPECT_EQ(odd.format, format);
+    EXPECT_TRUE(
+        text(odd.bytes).starts_with(model.tensors[static_cast<std::size_t>(position)].data));
+    EXPECT_TRUE(fails(file->weights("odd"), StatusCode::unsupported, {"tensor 'odd'"}));
+    EXPECT_TRUE(fails(file->weights("odd"), StatusCode::unsupported, phrases));
+    for (const auto& tensor : sound.tensors) EXPECT_TRUE(reads_back(*file, tensor));
+  }
+
+  static constexpr std::ptrdiff_t in_the_middle = 1;
+  static constexpr std::ptrdiff_t at_the_end = 3;
+};
+
+TEST_F(GgufRefusals, UnknownType) {
+  for (const auto position : {in_the_middle, at_the_end}) {
+    expect_refused(position, Format{200}, {64, 2}, 100, {"type id 200 is unknown"});
+  }
+}
+
+TEST_F(GgufRefusals, TypesThatAreNotMultipliedAreNamed) {
+  expect_refused(in_the_middle, Format{24}, {64, 2}, 128, {"does not multiply I8"});
+  expect_refused(in_the_middle, Format{26}, {64, 2}, 512, {"does not multiply I32"});
+  expect_refused(at_the_end, Format{28}, {64, 2}, 1024, {"does not multiply F64"});
+  expect_refused(at_the_end, Format{39}, {64, 2}, 68, {"does not multiply MXFP4"});
+}
+
+TEST_F(GgufRefusals, OneIdInTwoLayoutsIsToldApart) {
+  for (const auto position : {in_the_middle, at_the_end}) {
+    expect_refused(position, Format{42}, {128, 64}, 2304, {"does not multiply Q2_0"});
+    expect_refused(position, Format{42}, {128, 64}, 2176, {"another layout", "2304", "2176"});
+  }
+}
+
+TEST_F(GgufRefusals, AKnownIdInAnotherSize) {
+  for (const auto position : {in_the_middle, at_the_end}) {
+    expect_refused(position, Format::Q8_1, {32, 8}, 8 * 40, {"Q8_1", "288", "320"});
+  }
+  expect_refused(in_the_middle, Format::Q4_0, {32, 16}, 16 * 16, {"Q4_0", "288", "256"});
+}
+
+TEST_F(GgufRefusals, RowsThatEndWithinABlock) {
+  expect_refused(in_the_middle, Format::Q4_K, {288, 8}, 9 * 144, {"Q4_K", "256", "288"});
+}
+
+TEST_F(GgufRefusals, ShapesPastTheLimitsOfAProduct) {
+  expect_refused(in_the_middle, Format::F32, {max_cols + 1, 0}, 0, {"K is 16777217"});
+  expect_refused(in_the_middle, Format::F32, {0, max_rows + 1}, 0, {"N is 2147483648"});
+}
+
+}  // namespace
+}  // namespace bitmill::test
