@@ -1,0 +1,71 @@
+// What the kernels need from each compiler.
+#pragma once
+
+#include <bit>
+
+static_assert(std::endian::native == std::endian::little, "GGUF blocks are read as little-endian");
+
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define BITMILL_X86_64 1
+#else
+#define BITMILL_X86_64 0
+#endif
+
+#define BITMILL_PRAGMA(text) _Pragma(#text)
+
+// Decoders and microkernels are built from small functions and counted loops that must dissolve
+// into registers at -O2. Without optimization that would only blow up the stack frames.
+#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#define BITMILL_INLINE inline __attribute__((always_inline))
+#elif defined(_MSC_VER)
+#define BITMILL_INLINE __forceinline
+#else
+#define BITMILL_INLINE inline
+#endif
+
+#if defined(__GNUC__)
+#define BITMILL_NOINLINE __attribute__((noinline))
+#else
+#define BITMILL_NOINLINE
+#endif
+
+#if defined(__clang__) && defined(__OPTIMIZE__)
+#define BITMILL_UNROLL BITMILL_PRAGMA(unroll)
+#define BITMILL_NO_UNROLL BITMILL_PRAGMA(nounroll)
+#elif defined(__GNUC__) && defined(__OPTIMIZE__)
+#define BITMILL_UNROLL BITMILL_PRAGMA(GCC unroll 32)
+#define BITMILL_NO_UNROLL BITMILL_PRAGMA(GCC unroll 1)
+#else
+#define BITMILL_UNROLL
+#define BITMILL_NO_UNROLL
+#endif
+
+// Functions defined between these two may use `features`, whatever the command line says.
+#if defined(__clang__)
+#define BITMILL_TARGET_BEGIN(features) \
+  BITMILL_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define BITMILL_TARGET_END BITMILL_PRAGMA(clang attribute pop)
+#elif defined(__GNUC__)
+#define BITMILL_TARGET_BEGIN(features) \
+  BITMILL_PRAGMA(GCC push_options) BITMILL_PRAGMA(GCC target(features))
+#define BITMILL_TARGET_END BITMILL_PRAGMA(GCC pop_options)
+#else
+#define BITMILL_TARGET_BEGIN(features)
+#define BITMILL_TARGET_END
+#endif
+
+// Keeps a vector's value in a register at this point. It stops the compiler from reordering a
+// chain of integer additions, which would hold every term live at once and spill.
+#if defined(__GNUC__) && BITMILL_X86_64
+#define BITMILL_PIN(vector) __asm__("" : "+v"(vector))
+#else
+#define BITMILL_PIN(vector)
+#endif
+
+// Keeps an array in memory at this point, where reading its elements back is cheaper than the lane
+// extractions that the compiler would otherwise put in their place.
+#if defined(__GNUC__)
+#define BITMILL_PIN_MEMORY(array) __asm__("" : "+m"(array))
+#else
+#define BITMILL_PIN_MEMORY(array)
+#endif

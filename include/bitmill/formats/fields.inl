@@ -1,0 +1,59 @@
+// What policies read their blocks with. Everything here acts on one block of each of `lanes` rows
+// at once, so a policy reads like a description of a single block.
+
+BITMILL_INLINE Words splat_byte(std::uint32_t value) { return splat(value * 0x01010101U); }
+
+/// From each byte, the `width` bits that start at bit `from`, moved to bit `to`.
+BITMILL_INLINE Words bits(Words bytes, std::size_t from, std::size_t width, std::size_t to = 0) {
+  const Words moved =
+      from >= to ? bytes >> static_cast<int>(from - to) : bytes << static_cast<int>(to - from);
+  return moved & splat_byte(((1U << width) - 1) << to);
+}
+
+/// `Bytes` consecutive bytes of each row.
+template <std::size_t Bytes>
+struct Field {
+  Words word[Bytes / 4];
+
+  /// The word that holds byte `index`, shifted so that this byte comes first.
+  BITMILL_INLINE Words from_byte(std::size_t index) const {
+    return word[index / 4] >> static_cast<int>(8 * (index % 4));
+  }
+};
+
+/// Sixteen bytes: the unit in which blocks are loaded and codes are handed on.
+using Strip = Field<16>;
+
+BITMILL_INLINE Strip bits(const Strip& s, std::size_t from, std::size_t width, std::size_t to = 0) {
+  return {{bits(s.word[0], from, width, to), bits(s.word[1], from, width, to),
+           bits(s.word[2], from, width, to), bits(s.word[3], from, width, to)}};
+}
+
+BITMILL_INLINE Strip operator|(const Strip& a, const Strip& b) {
+  return {
+      {a.word[0] | b.word[0], a.word[1] | b.word[1], a.word[2] | b.word[2], a.word[3] | b.word[3]}};
+}
+
+/// One block of each row. Offsets count from the block's start, and must stay inside it.
+struct Blocks {
+  const RowPointers& rows;
+  std::size_t start;
+
+  BITMILL_INLINE Words word(std::size_t offset) const { return load_word(rows, start + offset); }
+
+  BITMILL_INLINE Strip strip(std::size_t offset) const { return field<16>(offset); }
+
+  template <std::size_t Bytes>
+  BITMILL_INLINE Field<Bytes> field(std::size_t offset) const {
+    Field<Bytes> out;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Bytes / 4; i += Bytes % 16 == 0 ? 4 : 1) {
+      if constexpr (Bytes % 16 == 0) {
+        load_four_words(rows, start + offset + 4 * i, &out.word[i]);
+      } else {
+        out.word[i] = word(offset + 4 * i);
+      }
+    }
+    return out;
+  }
+};

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "bitmill/formats/registry.hpp"
+
+namespace bitmill::detail {
+
+/// One block of one row, decoded into the plain numbers of Layout's formula.
+template <Format F>
+class PlainBlock {
+ public:
+  static constexpr Layout layout = layout_of<F>;
+  static constexpr std::size_t size = layout.decoded_weights();
+
+  /// Reads at most `available` bytes: a row of floats may end before the run does.
+  PlainBlock(const std::byte* bytes, std::size_t available) {
+    std::array<std::byte, layout.decoded_bytes()> padded;
+    if (available < padded.size()) {
+      padded = {};
+      std::memcpy(padded.data(), bytes, available);
+      bytes = padded.data();
+    }
+    scalar::Policy<F>::decode(scalar::Blocks{{bytes}, 0}, sink_);
+  }
+
+  float scale() const { return sink_.block_scale; }
+  float offset() const { return sink_.block_offset; }
+  int group_scale(std::size_t k) const { return sink_.strip_scales[k / 16]; }
+
+  int group_minimum(std::size_t k) const {
+    if constexpr (layout.group != 0) return sink_.group_minimums[k / layout.group];
+    return 1;
+  }
+
+  /// The code less the format's zero.
+  int code(std::size_t k) const {
+    if constexpr (layout.codes == Codes::int8) return static_cast<std::int8_t>(sink_.code_bytes[k]);
+    return sink_.code_bytes[k] - layout.zero;
+  }
+
+  /// Half scales leave these products exact, so fusing them or not gives the same value.
+  float weight(std::size_t k) const {
+    if constexpr (layout.codes == Codes::floats) return sink_.floats[k];
+    const float scaled = scale() * static_cast<float>(group_scale(k)) * static_cast<float>(code(k));
+    if constexpr (layout.offset) return scaled + offset() * static_cast<float>(group_minimum(k));
+    return scaled;
+  }
+
+ private:
+  struct Sink {
+    float block_scale = 1;
+    float block_offset = 0;
+    std::array<std::int16_t, size / 16> strip_scales;
+    std::array<std::uint8_t, size / 16> group_minimums;
+    std::array<std::uint8_t, size> code_bytes;
+    std::array<float, Layout::float_run> floats;
+
+    void scale(float value) { block_scale = value; }
+    void offset(float value) { block_offset = value; }
+    void minimums(std::size_t i, scalar::Words four) { write(&group_minimums[4 * i], four); }
+    void weight(std::size_t k, float value) { floats[k] = value; }
+    void codes(std::size_t k, const scalar::Strip& strip, scalar::Words pair = 1) {
+      write(&code_bytes[k], strip);
+      strip_scales[k / 16] = static_cast<std::int16_t>(pair);
+    }
+  };
+
+  Sink sink_;
+};
+
+}  // namespace bitmill::detail

@@ -1,0 +1,53 @@
+// The registry: one line a format. Like every .inl file it is included once for each instruction
+// set, inside a namespace that defines the operations of scalar_ops.hpp.
+//
+// A policy specializes Policy<F> with
+//
+//   layout           a Layout
+//   decode(in, out)  reads Blocks and tells the sink `out`, in the terms of Layout:
+//     out.scale(floats), out.offset(floats)
+//     out.minimums(i, words)        the minimums of groups 4i to 4i + 3, a byte each
+//     out.codes(k, strip)           the codes of weights k to k + 15, a byte each
+//     out.codes(k, strip, scale)    the same with their group's scale, from byte_as_pair
+//     out.weight(k, floats)         for float formats, in ascending k
+//                    Groups come in any order, but each whole and in ascending k. Without groups,
+//                    strips come in any order.
+//   encode(x, block) optional: writes one block, and says whether its scales are in range
+
+#include "bitmill/formats/fields.inl"
+
+template <Format F>
+struct Policy {};
+
+// clang-format off
+#include "bitmill/formats/families/nibble_blocks.inl"
+#include "bitmill/formats/families/k_quants.inl"
+#include "bitmill/formats/families/codebook_blocks.inl"
+
+#include "bitmill/formats/policies/f32.inl"
+#include "bitmill/formats/policies/f16.inl"
+#include "bitmill/formats/policies/bf16.inl"
+#include "bitmill/formats/policies/q4_0.inl"
+#include "bitmill/formats/policies/q4_1.inl"
+#include "bitmill/formats/policies/q5_0.inl"
+#include "bitmill/formats/policies/q5_1.inl"
+#include "bitmill/formats/policies/q8_0.inl"
+#include "bitmill/formats/policies/q8_1.inl"
+#include "bitmill/formats/policies/q2_k.inl"
+#include "bitmill/formats/policies/q3_k.inl"
+#include "bitmill/formats/policies/q4_k.inl"
+#include "bitmill/formats/policies/q5_k.inl"
+#include "bitmill/formats/policies/q6_k.inl"
+#include "bitmill/formats/policies/q8_k.inl"
+#include "bitmill/formats/policies/iq1_s.inl"
+#include "bitmill/formats/policies/iq1_m.inl"
+#include "bitmill/formats/policies/iq2_xxs.inl"
+#include "bitmill/formats/policies/iq2_xs.inl"
+#include "bitmill/formats/policies/iq2_s.inl"
+#include "bitmill/formats/policies/iq3_xxs.inl"
+#include "bitmill/formats/policies/iq3_s.inl"
+#include "bitmill/formats/policies/iq4_nl.inl"
+#include "bitmill/formats/policies/iq4_xs.inl"
+#include "bitmill/formats/policies/tq1_0.inl"
+#include "bitmill/formats/policies/tq2_0.inl"
+// clang-format on

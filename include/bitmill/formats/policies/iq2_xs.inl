@@ -1,0 +1,29 @@
+///     half scale | 32 x (9 bits of index, 7 bits of signs) | scale nibbles[8]
+template <>
+struct Policy<Format::IQ2_XS> {
+  static constexpr Layout layout{
+      .name = "IQ2_XS", .weights = 256, .bytes = 74, .max_code = 86, .zero = 43, .group = 16};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    out.scale(low_half(in.word(0)) * splat(0.125F));
+    const auto entries = in.field<64>(2);
+    const Strip tail = in.strip(58);  // the scales are its second half
+    BITMILL_NO_UNROLL
+    for (std::size_t i = 0; i < 8; ++i) {
+      const Words first = entries.word[2 * i];
+      const Words second = entries.word[2 * i + 1];
+      const Words signs = with_parity(lane_bits(first, 9, 7) | lane_bits(first, 25, 7, 8) |
+                                      lane_bits(second, 9, 7, 16) | lane_bits(second, 25, 7, 24));
+      const Words scales = tail.from_byte(8 + i);
+      BITMILL_UNROLL
+      for (std::size_t half = 0; half < 2; ++half) {
+        const Words pair = half == 0 ? first : second;
+        const Strip magnitudes =
+            lookup_strip(codebooks::iq2_xs.data(), lane_bits(pair, 0, 9), lane_bits(pair, 16, 9));
+        out.codes(32 * i + 16 * half, apply_signs(magnitudes, signs, half, layout.zero),
+                  odd_scale(scales, 4 * half, 4));
+      }
+    }
+  }
+};

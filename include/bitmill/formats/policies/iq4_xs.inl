@@ -1,0 +1,24 @@
+///     half scale | two-bit scale tops[2] | scale nibbles[4] | 8 x nibbles[16]
+///
+/// Each group's nibbles lie as in IQ4_NL. Group scales have six bits and count from 32.
+template <>
+struct Policy<Format::IQ4_XS> {
+  static constexpr Layout layout{
+      .name = "IQ4_XS", .weights = 256, .bytes = 136, .codes = Codes::int8, .group = 32};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Strip head = in.strip(0);
+    out.scale(low_half(head.word[0]));
+    BITMILL_NO_UNROLL
+    for (std::size_t group = 0; group < 8; ++group) {
+      const int g = static_cast<int>(group);
+      const Words six_bits =
+          lane_bits(head.word[1] >> (4 * g), 0, 4) | lane_bits(head.word[0] >> (2 * g), 16, 2, 4);
+      const Words scale = byte_as_pair(sub_bytes(six_bits, splat(32U)), 0);
+      const Strip bytes = in.strip(8 + 16 * group);
+      out.codes(32 * group, translated_nibbles(bytes, 0, codebooks::iq4), scale);
+      out.codes(32 * group + 16, translated_nibbles(bytes, 1, codebooks::iq4), scale);
+    }
+  }
+};

@@ -1,0 +1,28 @@
+///     groups[16] | two-bit codes[64] | half scale | half minimum
+///
+/// A group's byte has its scale in the low nibble and its minimum in the high one.
+template <>
+struct Policy<Format::Q2_K> {
+  static constexpr Layout layout{
+      .name = "Q2_K", .weights = 256, .bytes = 84, .max_code = 3, .group = 16, .offset = true};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Words halves = in.word(80);
+    out.scale(low_half(halves));
+    out.offset(high_half(halves ^ splat(float_sign)));
+
+    const Strip groups = in.strip(0);
+    const Strip scales = bits(groups, 0, 4);
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) {
+      out.minimums(i, bits(groups.word[i], 4, 4));
+      const Strip bytes = in.strip(16 + 16 * i);
+      BITMILL_UNROLL
+      for (std::size_t pair = 0; pair < 4; ++pair) {
+        const std::size_t k = two_bit_position(i, pair);
+        out.codes(k, bits(bytes, 2 * pair, 2), group_scale(scales, k / 16));
+      }
+    }
+  }
+};

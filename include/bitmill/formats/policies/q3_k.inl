@@ -1,0 +1,41 @@
+///     third bits[32] | two-bit codes[64] | scale nibbles[8] | scale tops[4] | half scale
+///
+/// Bit b of byte j tops the code of weight 32b + j. Group scales have six bits and count from 32.
+template <>
+struct Policy<Format::Q3_K> {
+  static constexpr Layout layout{
+      .name = "Q3_K", .weights = 256, .bytes = 110, .max_code = 7, .zero = 4, .group = 16};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Strip tail = in.strip(94);  // two bytes early, so as to end with the block
+    out.scale(high_half(tail.word[3]));
+
+    Field<12> packed;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 3; ++i)
+      packed.word[i] = (tail.word[i] >> 16) | (tail.word[i + 1] << 16);
+    Strip scales;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) {
+      const Words six_bits =
+          bits(packed.word[i % 2], 4 * (i / 2), 4) | bits(packed.word[2], 2 * i, 2, 4);
+      scales.word[i] = sub_bytes(six_bits, splat_byte(32));
+    }
+
+    BITMILL_UNROLL
+    for (std::size_t half = 0; half < 2; ++half) {
+      const Strip third = in.strip(16 * half);
+      BITMILL_UNROLL
+      for (std::size_t i = half; i < 4; i += 2) {
+        const Strip bytes = in.strip(32 + 16 * i);
+        BITMILL_UNROLL
+        for (std::size_t pair = 0; pair < 4; ++pair) {
+          const std::size_t k = two_bit_position(i, pair);
+          out.codes(k, bits(bytes, 2 * pair, 2) | bits(third, k / 32, 1, 2),
+                    group_scale(scales, k / 16));
+        }
+      }
+    }
+  }
+};

@@ -1,0 +1,22 @@
+///     half scale | half offset | nibbles[16]
+template <>
+struct Policy<Format::Q4_1> {
+  static constexpr Layout layout{
+      .name = "Q4_1", .weights = 32, .bytes = 20, .max_code = 15, .offset = true};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Words halves = in.word(0);
+    const Strip bytes = in.strip(4);
+    out.scale(low_half(halves));
+    out.offset(high_half(halves));
+    out.codes(0, nibbles(bytes, 0));
+    out.codes(16, nibbles(bytes, 1));
+  }
+
+  static bool encode(std::span<const float, 32> x, std::byte* block) {
+    const auto rounded = round_between(x, layout.max_code);
+    write_nibbles(block + 4, rounded.codes);
+    return write_half(block, rounded.scale) && write_half(block + 2, rounded.offset);
+  }
+};

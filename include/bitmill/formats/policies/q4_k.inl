@@ -1,0 +1,24 @@
+///     six-bit header[16] | nibbles[128]
+///
+/// Each run of 32 bytes holds two groups: one in its low nibbles, the next in its high ones.
+template <>
+struct Policy<Format::Q4_K> {
+  static constexpr Layout layout{
+      .name = "Q4_K", .weights = 256, .bytes = 144, .max_code = 15, .group = 32, .offset = true};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Field<8> scales = decode_six_bit_header(in.strip(0), out);
+    BITMILL_UNROLL
+    for (std::size_t run = 0; run < 4; ++run) {
+      const Strip first = in.strip(16 + 32 * run);
+      const Strip second = in.strip(32 + 32 * run);
+      BITMILL_UNROLL
+      for (std::size_t half = 0; half < 2; ++half) {
+        const std::size_t group = 2 * run + half;
+        out.codes(32 * group, nibbles(first, half), group_scale(scales, group));
+        out.codes(32 * group + 16, nibbles(second, half), group_scale(scales, group));
+      }
+    }
+  }
+};

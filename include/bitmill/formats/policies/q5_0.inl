@@ -1,0 +1,23 @@
+///     half scale | fifth bits[4] | nibbles[16]
+template <>
+struct Policy<Format::Q5_0> {
+  static constexpr Layout layout{
+      .name = "Q5_0", .weights = 32, .bytes = 22, .max_code = 31, .zero = 16};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Strip head = in.strip(0);
+    const Words fifth = head.from_byte(2) | (head.word[1] << 16);
+    const Strip bytes = in.strip(6);
+    out.scale(low_half(head.word[0]));
+    out.codes(0, five_bit_codes(bytes, fifth, 0));
+    out.codes(16, five_bit_codes(bytes, fifth, 1));
+  }
+
+  static bool encode(std::span<const float, 32> x, std::byte* block) {
+    const auto rounded = round_around(x, layout.zero);
+    write_fifth_bits(block + 2, rounded.codes);
+    write_nibbles(block + 6, rounded.codes);
+    return write_half(block, rounded.scale);
+  }
+};

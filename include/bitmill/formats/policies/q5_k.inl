@@ -1,0 +1,24 @@
+///     six-bit header[16] | fifth bits[32] | nibbles[128]
+///
+/// The nibbles lie as in Q4_K. Bit g of byte j tops code j of group g.
+template <>
+struct Policy<Format::Q5_K> {
+  static constexpr Layout layout{
+      .name = "Q5_K", .weights = 256, .bytes = 176, .max_code = 31, .group = 32, .offset = true};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const Field<8> scales = decode_six_bit_header(in.strip(0), out);
+    const Strip fifth[2] = {in.strip(16), in.strip(32)};
+    BITMILL_UNROLL
+    for (std::size_t run = 0; run < 4; ++run) {
+      const Strip bytes[2] = {in.strip(48 + 32 * run), in.strip(64 + 32 * run)};
+      BITMILL_UNROLL
+      for (std::size_t i = 0; i < 4; ++i) {
+        const std::size_t group = 2 * run + i / 2;
+        const Strip codes = nibbles(bytes[i % 2], i / 2) | bits(fifth[i % 2], group, 1, 4);
+        out.codes(64 * run + 16 * i, codes, group_scale(scales, group));
+      }
+    }
+  }
+};

@@ -1,0 +1,29 @@
+///     nibbles[128] | two-bit tops[64] | int8 group scales[16] | half scale
+///
+/// Each run of 64 bytes holds 128 nibbles: the first 64 low, the rest high.
+template <>
+struct Policy<Format::Q6_K> {
+  static constexpr Layout layout{
+      .name = "Q6_K", .weights = 256, .bytes = 210, .max_code = 63, .zero = 32, .group = 16};
+
+  template <class Sink>
+  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    out.scale(high_half(in.word(206)));
+    const Strip scales = in.strip(192);
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) {
+      const Strip tops = in.strip(128 + 16 * i);
+      BITMILL_UNROLL
+      for (std::size_t run = 0; run < 2; ++run) {
+        const Strip bytes = in.strip(64 * (i / 2) + 32 * run + 16 * (i % 2));
+        BITMILL_UNROLL
+        for (std::size_t half = 0; half < 2; ++half) {
+          const std::size_t pair = 2 * half + run;
+          const std::size_t k = two_bit_position(i, pair);
+          out.codes(k, nibbles(bytes, half) | bits(tops, 2 * pair, 2, 4),
+                    group_scale(scales, k / 16));
+        }
+      }
+    }
+  }
+};

@@ -1,0 +1,87 @@
+// The operations that format policies are written in, at their simplest: one lane.
+//
+// A lane is 32 bits of one row of W. Each instruction set in cpu/isa/ offers the same names over
+// several lanes, and this file is their specification.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "bitmill/core/bytes.hpp"
+#include "bitmill/core/half.hpp"
+
+namespace bitmill::detail::scalar {
+
+inline constexpr std::size_t lanes = 1;
+
+using Words = std::uint32_t;  ///< With &, |, ^, +, << and >>.
+using Floats = float;         ///< With + and *.
+
+/// The start of each lane's row.
+using RowPointers = std::array<const std::byte*, lanes>;
+
+BITMILL_INLINE Words splat(std::uint32_t value) { return value; }
+BITMILL_INLINE Floats splat(float value) { return value; }
+
+/// The four bytes at `offset` of each row.
+BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
+  return read<Words>(rows[0] + offset);
+}
+
+/// The sixteen bytes at `offset` of each row.
+BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset, Words* out) {
+  for (std::size_t i = 0; i < 4; ++i) out[i] = load_word(rows, offset + 4 * i);
+}
+
+/// Byte by byte, wrapping.
+BITMILL_INLINE Words add_bytes(Words a, Words b) {
+  return ((a & 0x7F7F7F7F) + (b & 0x7F7F7F7F)) ^ ((a ^ b) & 0x80808080);
+}
+BITMILL_INLINE Words sub_bytes(Words a, Words b) { return ~add_bytes(~a, b); }
+
+/// 0xFF in each byte where a > b as signed bytes, else 0.
+BITMILL_INLINE Words greater_bytes(Words a, Words b) {
+  Words mask = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    if (static_cast<std::int8_t>(a >> shift) > static_cast<std::int8_t>(b >> shift))
+      mask |= 0xFFU << shift;
+  }
+  return mask;
+}
+
+/// 0xFF in byte i where bit `4 * nibble + i` is set, else 0.
+BITMILL_INLINE Words bits_to_bytes(Words bits, std::size_t nibble) {
+  return ((((bits >> (4 * nibble)) & 15) * 0x00204081) & 0x01010101) * 0xFF;
+}
+
+/// Replaces each byte, which must be below 16, by its entry in the table.
+BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>& table) {
+  Words bytes = 0;
+  for (int shift = 0; shift < 32; shift += 8)
+    bytes |= Words{table[(nibbles >> shift) & 15]} << shift;
+  return bytes;
+}
+
+/// Each lane's entry of a table.
+BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) { return table[index]; }
+BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
+  low = static_cast<Words>(table[index]);
+  high = static_cast<Words>(table[index] >> 32);
+}
+
+/// The signed byte at `index`, widened to 16 bits and held in both halves of the lane.
+BITMILL_INLINE Words byte_as_pair(Words bytes, std::size_t index) {
+  return static_cast<std::uint16_t>(static_cast<std::int8_t>(bytes >> (8 * index))) * 0x00010001U;
+}
+
+BITMILL_INLINE Floats as_floats(Words bits) { return std::bit_cast<float>(bits); }
+
+/// The IEEE half in the low or the high 16 bits.
+BITMILL_INLINE Floats low_half(Words bits) {
+  return half_to_float(static_cast<std::uint16_t>(bits));
+}
+BITMILL_INLINE Floats high_half(Words bits) { return low_half(bits >> 16); }
+
+}  // namespace bitmill::detail::scalar
