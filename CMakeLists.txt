@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.21)
+project(bitmill VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Quantized and ternary GEMM")
+
+option(BITMILL_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(BITMILL_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(BITMILL_BENCH "Build the benchmarks" OFF)
+
+include(cmake/dependencies.cmake)
+
+add_library(bitmill INTERFACE)
+add_library(bitmill::bitmill ALIAS bitmill)
+target_compile_features(bitmill INTERFACE cxx_std_20)
+target_include_directories(bitmill INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+bitmill_need_xsimd()
+find_package(Threads REQUIRED)
+target_link_libraries(bitmill INTERFACE Threads::Threads)
+# Only xsimd's headers: Debian's target also links to xtl, which it does not find and we do not use.
+target_include_directories(bitmill SYSTEM INTERFACE
+                           $<BUILD_INTERFACE:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>>)
+
+if(BITMILL_TESTS OR BITMILL_EXAMPLES OR BITMILL_BENCH)
+  include(cmake/own_targets.cmake)
+endif()
+if(BITMILL_EXAMPLES)
+  add_subdirectory(examples)
+endif()
+if(BITMILL_TESTS OR BITMILL_BENCH)
+  add_subdirectory(tests/support)
+endif()
+if(BITMILL_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(BITMILL_BENCH)
+  add_subdirectory(bench)
+endif()

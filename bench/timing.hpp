@@ -1,0 +1,43 @@
+// Timing on a shared machine: contenders take turns, and each keeps its best.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+#include <limits>
+#include <thread>
+
+#include "workload.hpp"
+
+namespace bitmill::bench {
+
+/// Waits until the last contender's threads have stopped spinning and left the CPUs free.
+inline void wait_for_quiet() {
+  for (int tries = 0; tries < 100; ++tries) {
+    const std::clock_t before = std::clock();
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    if (std::clock() - before < CLOCKS_PER_SEC / 1000) return;
+  }
+}
+
+struct Contender {
+  Pass pass;
+  double best_seconds = std::numeric_limits<double>::infinity();
+
+  /// Runs at least two passes, for at least 60 ms.
+  bool take_turn() {
+    using Clock = std::chrono::steady_clock;
+    wait_for_quiet();
+    double spent = 0;
+    for (int passes = 0; passes < 2 || spent < 0.06; ++passes) {
+      const auto start = Clock::now();
+      if (!pass()) return false;
+      const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+      best_seconds = std::min(best_seconds, seconds);
+      spent += seconds;
+    }
+    return true;
+  }
+};
+
+}  // namespace bitmill::bench

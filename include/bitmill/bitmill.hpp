@@ -1,0 +1,12 @@
+// bitmill: quantized GEMM on the CPU. Reading GGUF files is in <bitmill/gguf.hpp>.
+#pragma once
+
+#include "bitmill/core/format.hpp"
+#include "bitmill/core/status.hpp"
+#include "bitmill/core/views.hpp"
+#include "bitmill/cpu/context.hpp"
+#include "bitmill/cpu/isa.hpp"
+#include "bitmill/cpu/matmul.hpp"
+#include "bitmill/formats/dequantize.hpp"
+#include "bitmill/formats/quantize.hpp"
+#include "bitmill/formats/registry.hpp"

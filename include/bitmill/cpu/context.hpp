@@ -1,0 +1,108 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "bitmill/core/buffer.hpp"
+#include "bitmill/core/status.hpp"
+#include "bitmill/cpu/cpu_count.hpp"
+#include "bitmill/cpu/isa.hpp"
+#include "bitmill/cpu/thread_pool.hpp"
+
+namespace bitmill {
+
+inline constexpr unsigned max_threads = 4096;
+
+struct ContextOptions {
+  unsigned threads = 1;  ///< The caller's included. 0: one for each CPU that the process may use.
+  Isa isa = Isa::best;
+};
+
+namespace detail {
+
+struct ContextState {
+  ThreadPool pool;
+  Buffer scratch;
+  Isa isa = Isa::portable;
+  std::atomic<bool> busy = false;
+};
+
+/// `variable` is the value of BITMILL_ISA, which only stands in for Isa::best.
+inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
+                               std::span<const Isa> supported) {
+  const bool from_variable = asked == Isa::best && !variable.empty();
+  const std::string_view wanted = from_variable ? variable : name(asked);
+  if (wanted == name(Isa::best)) return supported.back();
+
+  std::string choices;
+  for (const Isa isa : supported) {
+    if (name(isa) == wanted) return isa;
+    choices += choices.empty() ? "" : ", ";
+    choices += name(isa);
+  }
+  const bool exists = std::any_of(isa_table.begin(), isa_table.end(),
+                                  [&](const IsaInfo& info) { return info.name == wanted; });
+  return error(exists ? StatusCode::unsupported : StatusCode::invalid_argument,
+               from_variable ? "BITMILL_ISA" : "ContextOptions::isa", " asks for \"", wanted,
+               "\", but this machine runs only: ", choices);
+}
+
+struct ContextAccess;
+
+}  // namespace detail
+
+/// The threads and scratch memory that products run on. A context serves one product at a time;
+/// any number of contexts may share the same weights.
+class Context {
+ public:
+  static Result<Context> create(ContextOptions options = {}) {
+    const char* variable = std::getenv("BITMILL_ISA");
+    const auto isa = detail::resolve_isa(options.isa, variable ? variable : "", supported_isas());
+    if (!isa.ok()) return isa.status();
+    if (options.threads > max_threads) {
+      return detail::invalid_argument("asked for ", options.threads, " threads; the limit is ",
+                                      max_threads);
+    }
+    const std::size_t threads = options.threads != 0
+                                    ? options.threads
+                                    : (std::min<std::size_t>)(detail::usable_cpus(), max_threads);
+
+    Context context;
+    context.state_.reset(new (std::nothrow) detail::ContextState);
+    if (!context.state_)
+      return detail::error(StatusCode::resource_exhausted, "no memory for a context");
+    context.state_->isa = *isa;
+    if (Status started = context.state_->pool.start(threads); !started.ok()) return started;
+    return {std::move(context)};
+  }
+
+  /// The instruction set in use. Like the next two, it has its zero value after a move.
+  Isa isa() const { return state_ ? state_->isa : Isa::best; }
+  unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
+  std::size_t scratch_bytes() const { return state_ ? state_->scratch.size() : 0; }
+
+ private:
+  friend struct detail::ContextAccess;
+
+  Context() = default;
+
+  std::unique_ptr<detail::ContextState> state_;
+};
+
+namespace detail {
+
+struct ContextAccess {
+  /// Null for a context that was moved from.
+  static ContextState* state(const Context& context) { return context.state_.get(); }
+};
+
+}  // namespace detail
+}  // namespace bitmill

@@ -1,0 +1,209 @@
+// AVX2 with FMA and F16C. formats/scalar_ops.hpp and kernels/kernels.inl specify the operations.
+#pragma once
+
+#include <immintrin.h>
+
+#include "bitmill/cpu/kernels/prelude.hpp"
+
+BITMILL_TARGET_BEGIN("avx2,fma,f16c")
+namespace bitmill::detail {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+namespace avx2 {
+
+inline constexpr std::size_t lanes = 8;
+inline constexpr std::size_t panel_vectors = 2;
+inline constexpr std::size_t int8_tile_tokens = 4;
+inline constexpr std::size_t f32_tile_tokens = 6;
+
+struct Words {
+  __m256i v;
+};
+struct Floats {
+  __m256 v;
+};
+using RowPointers = std::array<const std::byte*, lanes>;
+
+BITMILL_INLINE Words splat(std::uint32_t value) {
+  const int bits = static_cast<int>(value);
+  if (BITMILL_COSTLY_CONSTANT(value)) return {_mm256_broadcastd_epi32(_mm_cvtsi32_si128(bits))};
+  return {_mm256_set1_epi32(bits)};
+}
+BITMILL_INLINE Floats splat(float value) { return {_mm256_set1_ps(value)}; }
+
+BITMILL_INLINE Words pinned(Words a) {
+  BITMILL_PIN(a.v);
+  return a;
+}
+
+// Lanes of 32 bits
+
+BITMILL_INLINE Words operator&(Words a, Words b) { return {_mm256_and_si256(a.v, b.v)}; }
+BITMILL_INLINE Words operator|(Words a, Words b) { return {_mm256_or_si256(a.v, b.v)}; }
+BITMILL_INLINE Words operator^(Words a, Words b) { return {_mm256_xor_si256(a.v, b.v)}; }
+BITMILL_INLINE Words operator+(Words a, Words b) { return {_mm256_add_epi32(a.v, b.v)}; }
+BITMILL_INLINE Words operator<<(Words a, int count) { return {_mm256_slli_epi32(a.v, count)}; }
+BITMILL_INLINE Words operator>>(Words a, int count) { return {_mm256_srli_epi32(a.v, count)}; }
+BITMILL_INLINE Words shift_right_signed(Words a, int count) {
+  return {_mm256_srai_epi32(a.v, count)};
+}
+BITMILL_INLINE Words max_int(Words a, Words b) { return {_mm256_max_epi32(a.v, b.v)}; }
+
+BITMILL_INLINE std::uint32_t max_lane(Words a) {
+  __m128i most = _mm_max_epi32(_mm256_castsi256_si128(a.v), _mm256_extracti128_si256(a.v, 1));
+  most = _mm_max_epi32(most, _mm_shuffle_epi32(most, 0x4E));
+  most = _mm_max_epi32(most, _mm_shuffle_epi32(most, 0xB1));
+  return static_cast<std::uint32_t>(_mm_cvtsi128_si32(most));
+}
+
+// Bytes
+
+BITMILL_INLINE Words add_bytes(Words a, Words b) { return {_mm256_add_epi8(a.v, b.v)}; }
+BITMILL_INLINE Words sub_bytes(Words a, Words b) { return {_mm256_sub_epi8(a.v, b.v)}; }
+BITMILL_INLINE Words greater_bytes(Words a, Words b) { return {_mm256_cmpgt_epi8(a.v, b.v)}; }
+
+/// Each lane's byte `index`, in all four of its bytes.
+BITMILL_INLINE __m256i repeat_byte(Words a, std::size_t index) {
+  const int first = static_cast<int>(index) * 0x01010101;
+  const __m128i order =
+      _mm_setr_epi32(first, first + 0x04040404, first + 0x08080808, first + 0x0C0C0C0C);
+  return _mm256_shuffle_epi8(a.v, _mm256_set_m128i(order, order));
+}
+
+BITMILL_INLINE Words bits_to_bytes(Words bits, std::size_t nibble) {
+  const __m256i wanted = splat(0x08040201U << (4 * (nibble % 2))).v;
+  return {_mm256_cmpeq_epi8(_mm256_and_si256(repeat_byte(bits, nibble / 2), wanted), wanted)};
+}
+
+BITMILL_INLINE Words byte_as_pair(Words bytes, std::size_t index) {
+  return {_mm256_srai_epi16(repeat_byte(bytes, index), 8)};
+}
+
+BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>& table) {
+  return {_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(read<__m128i>(table.data())), nibbles.v)};
+}
+
+// Pairs
+
+BITMILL_INLINE Words dot_pairs(Words a, Words b) { return {_mm256_maddubs_epi16(a.v, b.v)}; }
+BITMILL_INLINE Words add_pairs(Words a, Words b) { return pinned({_mm256_add_epi16(a.v, b.v)}); }
+BITMILL_INLINE Words widen_pairs(Words a, Words b) { return {_mm256_madd_epi16(a.v, b.v)}; }
+
+/// The sign moves to b, which is never -128; a's -128 becomes an unsigned 128.
+BITMILL_INLINE Words signed_dot_pairs(Words a, Words b) {
+  return dot_pairs({_mm256_abs_epi8(a.v)}, {_mm256_sign_epi8(b.v, a.v)});
+}
+
+// Floats
+
+BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm256_mul_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
+BITMILL_INLINE Floats to_floats(Words a) { return {_mm256_cvtepi32_ps(a.v)}; }
+BITMILL_INLINE Floats as_floats(Words a) { return {_mm256_castsi256_ps(a.v)}; }
+BITMILL_INLINE Words as_words(Floats a) { return {_mm256_castps_si256(a.v)}; }
+
+/// The eight low halves, then the eight high ones.
+BITMILL_INLINE __m256i sort_halves(Words a) {
+  const __m128i order = _mm_setr_epi8(0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15);
+  return _mm256_permute4x64_epi64(_mm256_shuffle_epi8(a.v, _mm256_set_m128i(order, order)), 0xD8);
+}
+BITMILL_INLINE Floats low_half(Words a) {
+  return {_mm256_cvtph_ps(_mm256_castsi256_si128(sort_halves(a)))};
+}
+BITMILL_INLINE Floats high_half(Words a) {
+  return {_mm256_cvtph_ps(_mm256_extracti128_si256(sort_halves(a), 1))};
+}
+
+// Memory
+
+BITMILL_INLINE Floats load_floats(const void* from) {
+  return {_mm256_loadu_ps(static_cast<const float*>(from))};
+}
+BITMILL_INLINE void store_floats(float* to, Floats a) { _mm256_storeu_ps(to, a.v); }
+
+BITMILL_INLINE void store_rounded(void* to, Floats a) {
+  const __m256i ints = _mm256_cvtps_epi32(a.v);
+  const __m128i shorts =
+      _mm_packs_epi32(_mm256_castsi256_si128(ints), _mm256_extracti128_si256(ints, 1));
+  write(to, _mm_cvtsi128_si64(_mm_packs_epi16(shorts, shorts)));
+}
+
+// Gathers are broadcasts and blends. A broadcast from memory is only a load and a blend runs on any
+// port, while the gather instruction is microcoded on AMD and on Intel with the Downfall fix.
+
+template <class Pointer>
+BITMILL_INLINE Words gather(const Pointer* from, std::size_t offset) {
+  __m256i word[lanes];
+  BITMILL_UNROLL
+  for (std::size_t lane = 0; lane < lanes; ++lane)
+    word[lane] = splat(read<std::uint32_t>(from[lane] + offset)).v;
+  const __m256i low = _mm256_blend_epi32(_mm256_blend_epi32(word[0], word[1], 0x02),
+                                         _mm256_blend_epi32(word[2], word[3], 0x08), 0x0C);
+  const __m256i high = _mm256_blend_epi32(_mm256_blend_epi32(word[4], word[5], 0x20),
+                                          _mm256_blend_epi32(word[6], word[7], 0x80), 0xC0);
+  return {_mm256_blend_epi32(low, high, 0xF0)};
+}
+
+BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
+  return gather(rows.data(), offset);
+}
+
+template <class Entry>
+BITMILL_INLINE void find_entries(const Entry* table, Words index, const Entry** entries) {
+  alignas(32) std::uint32_t indices[lanes];
+  _mm256_store_si256(reinterpret_cast<__m256i*>(indices), index.v);
+  BITMILL_PIN_MEMORY(indices);
+  BITMILL_UNROLL
+  for (std::size_t lane = 0; lane < lanes; ++lane) entries[lane] = table + indices[lane];
+}
+
+BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) {
+  const std::uint32_t* entries[lanes];
+  find_entries(table, index, entries);
+  return gather(entries, 0);
+}
+
+BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
+  const std::uint64_t* entries[lanes];
+  find_entries(table, index, entries);
+  __m256i entry[lanes];
+  BITMILL_UNROLL
+  for (std::size_t lane = 0; lane < lanes; ++lane)
+    entry[lane] = _mm256_set1_epi64x(static_cast<long long>(*entries[lane]));
+  __m256 four[2];  // lanes 0, 1, 4, 5, and lanes 2, 3, 6, 7
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 2; ++i) {
+    const __m256i* from = entry + 2 * i;
+    four[i] =
+        _mm256_castsi256_ps(_mm256_blend_epi32(_mm256_blend_epi32(from[0], from[1], 0x0C),
+                                               _mm256_blend_epi32(from[4], from[5], 0xC0), 0xF0));
+  }
+  low = as_words({_mm256_shuffle_ps(four[0], four[1], 0x88)});
+  high = as_words({_mm256_shuffle_ps(four[0], four[1], 0xDD)});
+}
+
+/// Rows i and i + 4 share a register, so the transposition never crosses its halves.
+BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset, Words* out) {
+  __m256i row[4];
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 4; ++i) {
+    row[i] =
+        _mm256_set_m128i(_mm_loadu_si128(reinterpret_cast<const __m128i*>(rows[i + 4] + offset)),
+                         _mm_loadu_si128(reinterpret_cast<const __m128i*>(rows[i] + offset)));
+  }
+  const __m256i front01 = _mm256_unpacklo_epi32(row[0], row[1]);
+  const __m256i front23 = _mm256_unpacklo_epi32(row[2], row[3]);
+  const __m256i back01 = _mm256_unpackhi_epi32(row[0], row[1]);
+  const __m256i back23 = _mm256_unpackhi_epi32(row[2], row[3]);
+  out[0] = {_mm256_unpacklo_epi64(front01, front23)};
+  out[1] = {_mm256_unpackhi_epi64(front01, front23)};
+  out[2] = {_mm256_unpacklo_epi64(back01, back23)};
+  out[3] = {_mm256_unpackhi_epi64(back01, back23)};
+}
+
+#include "bitmill/cpu/kernels/kernels.inl"
+
+}  // namespace avx2
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill::detail
+BITMILL_TARGET_END

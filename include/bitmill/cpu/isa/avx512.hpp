@@ -1,0 +1,182 @@
+// AVX-512 F, BW, DQ and VL. formats/scalar_ops.hpp and kernels/kernels.inl specify the operations.
+#pragma once
+
+#include <immintrin.h>
+
+#include "bitmill/cpu/isa/avx2.hpp"
+#include "bitmill/cpu/kernels/prelude.hpp"
+
+// g++ 12's own AVX-512 intrinsics start from a vector that they leave undefined on purpose.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
+namespace bitmill::detail {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+namespace avx512 {
+
+inline constexpr std::size_t lanes = 16;
+inline constexpr std::size_t panel_vectors = 2;
+inline constexpr std::size_t int8_tile_tokens = 6;
+inline constexpr std::size_t f32_tile_tokens = 8;
+
+struct Words {
+  __m512i v;
+};
+struct Floats {
+  __m512 v;
+};
+using RowPointers = std::array<const std::byte*, lanes>;
+
+BITMILL_INLINE Words splat(std::uint32_t value) {
+  return {_mm512_set1_epi32(static_cast<int>(value))};
+}
+BITMILL_INLINE Floats splat(float value) { return {_mm512_set1_ps(value)}; }
+
+BITMILL_INLINE Words pinned(Words a) {
+  BITMILL_PIN(a.v);
+  return a;
+}
+
+// Lanes of 32 bits
+
+BITMILL_INLINE Words operator&(Words a, Words b) { return {_mm512_and_si512(a.v, b.v)}; }
+BITMILL_INLINE Words operator|(Words a, Words b) { return {_mm512_or_si512(a.v, b.v)}; }
+BITMILL_INLINE Words operator^(Words a, Words b) { return {_mm512_xor_si512(a.v, b.v)}; }
+BITMILL_INLINE Words operator+(Words a, Words b) { return {_mm512_add_epi32(a.v, b.v)}; }
+BITMILL_INLINE Words max_int(Words a, Words b) { return {_mm512_max_epi32(a.v, b.v)}; }
+BITMILL_INLINE std::uint32_t max_lane(Words a) {
+  return static_cast<std::uint32_t>(_mm512_reduce_max_epi32(a.v));
+}
+
+// Compilers disagree on whether these take a signed count, and a byte converts to either.
+BITMILL_INLINE Words operator<<(Words a, int count) {
+  return {_mm512_slli_epi32(a.v, static_cast<std::uint8_t>(count))};
+}
+BITMILL_INLINE Words operator>>(Words a, int count) {
+  return {_mm512_srli_epi32(a.v, static_cast<std::uint8_t>(count))};
+}
+BITMILL_INLINE Words shift_right_signed(Words a, int count) {
+  return {_mm512_srai_epi32(a.v, static_cast<std::uint8_t>(count))};
+}
+
+// Bytes
+
+BITMILL_INLINE Words add_bytes(Words a, Words b) { return {_mm512_add_epi8(a.v, b.v)}; }
+BITMILL_INLINE Words sub_bytes(Words a, Words b) { return {_mm512_sub_epi8(a.v, b.v)}; }
+BITMILL_INLINE Words greater_bytes(Words a, Words b) {
+  return {_mm512_movm_epi8(_mm512_cmpgt_epi8_mask(a.v, b.v))};
+}
+
+/// Each lane's byte `index`, in all four of its bytes.
+BITMILL_INLINE __m512i repeat_byte(Words a, std::size_t index) {
+  const int first = static_cast<int>(index) * 0x01010101;
+  return _mm512_shuffle_epi8(
+      a.v, _mm512_set4_epi32(first + 0x0C0C0C0C, first + 0x08080808, first + 0x04040404, first));
+}
+
+BITMILL_INLINE Words bits_to_bytes(Words bits, std::size_t nibble) {
+  const __m512i wanted = splat(0x08040201U << (4 * (nibble % 2))).v;
+  return {_mm512_movm_epi8(_mm512_test_epi8_mask(repeat_byte(bits, nibble / 2), wanted))};
+}
+
+BITMILL_INLINE Words byte_as_pair(Words bytes, std::size_t index) {
+  return {_mm512_srai_epi16(repeat_byte(bytes, index), 8)};
+}
+
+BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>& table) {
+  return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(read<__m128i>(table.data())), nibbles.v)};
+}
+
+// Pairs
+
+BITMILL_INLINE Words dot_pairs(Words a, Words b) { return {_mm512_maddubs_epi16(a.v, b.v)}; }
+BITMILL_INLINE Words add_pairs(Words a, Words b) { return pinned({_mm512_add_epi16(a.v, b.v)}); }
+BITMILL_INLINE Words widen_pairs(Words a, Words b) { return {_mm512_madd_epi16(a.v, b.v)}; }
+
+/// The sign moves to b, which is never -128; a's -128 becomes an unsigned 128.
+BITMILL_INLINE Words signed_dot_pairs(Words a, Words b) {
+  const __m512i flipped =
+      _mm512_mask_sub_epi8(b.v, _mm512_movepi8_mask(a.v), _mm512_setzero_si512(), b.v);
+  return dot_pairs({_mm512_abs_epi8(a.v)}, {flipped});
+}
+
+// Floats
+
+BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
+BITMILL_INLINE Floats to_floats(Words a) { return {_mm512_cvtepi32_ps(a.v)}; }
+BITMILL_INLINE Floats as_floats(Words a) { return {_mm512_castsi512_ps(a.v)}; }
+BITMILL_INLINE Words as_words(Floats a) { return {_mm512_castps_si512(a.v)}; }
+BITMILL_INLINE Floats low_half(Words a) { return {_mm512_cvtph_ps(_mm512_cvtepi32_epi16(a.v))}; }
+BITMILL_INLINE Floats high_half(Words a) { return low_half(a >> 16); }
+
+// Memory
+
+BITMILL_INLINE Floats load_floats(const void* from) { return {_mm512_loadu_ps(from)}; }
+BITMILL_INLINE void store_floats(float* to, Floats a) { _mm512_storeu_ps(to, a.v); }
+
+BITMILL_INLINE void store_rounded(void* to, Floats a) {
+  _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(a.v)));
+}
+
+// Gathers are two of AVX2's, which say why they avoid the gather instruction.
+
+BITMILL_INLINE Words join(avx2::Words low, avx2::Words high) {
+  return {_mm512_inserti64x4(_mm512_castsi256_si512(low.v), high.v, 1)};
+}
+BITMILL_INLINE avx2::Words lower(Words a) { return {_mm512_castsi512_si256(a.v)}; }
+BITMILL_INLINE avx2::Words upper(Words a) { return {_mm512_extracti64x4_epi64(a.v, 1)}; }
+
+BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
+  return join(avx2::gather(rows.data(), offset), avx2::gather(rows.data() + avx2::lanes, offset));
+}
+
+BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) {
+  return join(avx2::lookup(table, lower(index)), avx2::lookup(table, upper(index)));
+}
+
+BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
+  avx2::Words lows[2];
+  avx2::Words highs[2];
+  avx2::lookup(table, lower(index), lows[0], highs[0]);
+  avx2::lookup(table, upper(index), lows[1], highs[1]);
+  low = join(lows[0], lows[1]);
+  high = join(highs[0], highs[1]);
+}
+
+/// Rows i, i + 4, i + 8 and i + 12 share a register, so the transposition stays within its
+/// quarters.
+BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset, Words* out) {
+  __m512i row[4];
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 4; ++i) {
+    row[i] = _mm512_castsi128_si512(read<__m128i>(rows[i] + offset));
+    row[i] = _mm512_inserti32x4(row[i], read<__m128i>(rows[i + 4] + offset), 1);
+    row[i] = _mm512_inserti32x4(row[i], read<__m128i>(rows[i + 8] + offset), 2);
+    row[i] = _mm512_inserti32x4(row[i], read<__m128i>(rows[i + 12] + offset), 3);
+  }
+  const __m512i front01 = _mm512_unpacklo_epi32(row[0], row[1]);
+  const __m512i front23 = _mm512_unpacklo_epi32(row[2], row[3]);
+  const __m512i back01 = _mm512_unpackhi_epi32(row[0], row[1]);
+  const __m512i back23 = _mm512_unpackhi_epi32(row[2], row[3]);
+  out[0] = {_mm512_unpacklo_epi64(front01, front23)};
+  out[1] = {_mm512_unpackhi_epi64(front01, front23)};
+  out[2] = {_mm512_unpacklo_epi64(back01, back23)};
+  out[3] = {_mm512_unpackhi_epi64(back01, back23)};
+}
+
+#include "bitmill/cpu/kernels/kernels.inl"
+
+}  // namespace avx512
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill::detail
+BITMILL_TARGET_END
+
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
+#endif

@@ -1,0 +1,20 @@
+// All that the .inl files use. They sit inside a namespace and a target region, where no header
+// may be opened for the first time.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "bitmill/core/bytes.hpp"
+#include "bitmill/core/compiler.hpp"
+#include "bitmill/core/flags_namespace.hpp"
+#include "bitmill/core/half.hpp"
+#include "bitmill/cpu/code_shape.hpp"
+#include "bitmill/cpu/kernel_set.hpp"
+#include "bitmill/cpu/prefetch.hpp"
+#include "bitmill/formats/registry.hpp"

@@ -1,0 +1,78 @@
+// Rounding a row of X to 8 bits, a block at a time.
+
+/// Writes the codes and returns the scale. A block with a NaN or an infinity gets a NaN scale,
+/// which then marks its row of Y whatever the codes are.
+template <std::size_t Count>
+BITMILL_INLINE float round_block(const std::byte* x, std::uint32_t* codes) {
+  Words magnitudes = splat(0U);
+  BITMILL_UNROLL
+  for (std::size_t k = 0; k < Count; k += lanes) {
+    magnitudes =
+        max_int(magnitudes, as_words(load_floats(x + k * sizeof(float))) & splat(~float_sign));
+  }
+  const std::uint32_t largest = max_lane(magnitudes);
+  if (largest < magnitude_bits(tiny) || largest >= float_infinity) {
+    std::memset(codes, 0, Count);
+    return std::bit_cast<float>(largest < float_infinity ? 0U : largest | 0x40'0000U);
+  }
+
+  const Floats inverse = splat(max_activation / std::bit_cast<float>(largest));
+  BITMILL_UNROLL
+  for (std::size_t k = 0; k < Count; k += lanes) {
+    store_rounded(codes + k / step_weights, load_floats(x + k * sizeof(float)) * inverse);
+  }
+  return std::bit_cast<float>(largest) / max_activation;
+}
+
+/// Over some steps, the sums that a lane's low and high halves meet.
+struct PairSums {
+  int low;
+  int high;
+};
+
+template <std::size_t Steps>
+BITMILL_INLINE PairSums sum_pairs(const std::uint32_t* codes) {
+  std::uint32_t sums = 0;
+  for (std::size_t step = 0; step < Steps; ++step) {
+    const std::uint32_t biased = codes[step] ^ 0x80808080;  // 128 more, so that no borrow crosses
+    sums += (biased & 0x00FF00FF) + ((biased >> 8) & 0x00FF00FF);
+  }
+  constexpr int bias = 2 * 128 * Steps;
+  return {static_cast<int>(sums & 0xFFFF) - bias, static_cast<int>(sums >> 16) - bias};
+}
+
+template <std::size_t Steps>
+BITMILL_INLINE int sum_codes(const std::uint32_t* codes) {
+  const PairSums sums = sum_pairs<Steps>(codes);
+  return sums.low + sums.high;
+}
+
+BITMILL_INLINE std::uint32_t make_pair(int low, int high) {
+  return (static_cast<std::uint32_t>(low) & 0xFFFF) | (static_cast<std::uint32_t>(high) << 16);
+}
+
+template <CodeShape S, int Zero>
+void quantize_token(const std::byte* x, std::size_t cols, std::byte* token) {
+  using Block = ActivationBlock<S>;
+  auto* block = reinterpret_cast<Block*>(token);
+  for (std::size_t k = 0; k < cols; k += S.weights, ++block) {
+    std::uint32_t* words = block->words;
+    block->scale = round_block<S.weights>(x + k * sizeof(float), words);
+
+    for (std::size_t run = 0; run < Block::start_count; ++run) {
+      const PairSums sums = sum_pairs<S.run>(words + run * S.run);
+      words[Block::start_at(run)] = make_pair(-Zero * sums.low, -Zero * sums.high);
+    }
+    if constexpr (S.minimums() != 0) {
+      constexpr std::size_t steps = S.group / step_weights;
+      for (std::size_t pair = 0; pair < Block::sum_count; ++pair) {
+        const std::uint32_t* group = words + (pair / 2 * 4 + pair % 2) * steps;
+        words[Block::sums_at(pair)] =
+            make_pair(sum_codes<steps>(group), sum_codes<steps>(group + 2 * steps));
+      }
+    } else if constexpr (S.offset) {
+      words[Block::sums_at(0)] =
+          std::bit_cast<std::uint32_t>(static_cast<float>(sum_codes<S.steps()>(words)));
+    }
+  }
+}

@@ -1,0 +1,121 @@
+// The front door: Y[M,N] = X[M,K] * transpose(W[N,K]).
+//
+// Every function here is a template, so a file compiles only the kernels that it can reach.
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstring>
+#include <type_traits>
+
+#include "bitmill/core/flags_namespace.hpp"
+#include "bitmill/cpu/matmul_checks.hpp"
+#include "bitmill/cpu/product.hpp"
+#include "bitmill/cpu/targets.hpp"
+
+namespace bitmill {
+namespace detail {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+using KernelFinder = const KernelSet& (*)(Isa isa, bool int8);
+
+/// Null for an unknown format, which the checks refuse before it is called.
+template <class Deferred>
+KernelFinder finder_for(Format format) {
+  if (!format_info(format)) return nullptr;
+  return visit_format(format, [](auto f) -> KernelFinder { return kernels_for<f.value>; });
+}
+
+inline Status multiply(Context& context, BatchView<const float> x, const WeightsView& w,
+                       BatchView<float> y, const MatmulOptions& options,
+                       KernelFinder find_kernels) {
+  const auto state = checked_state(context);
+  if (!state.ok()) return state.status();
+  const auto in = checked_operands(x, w, y);
+  if (!in.ok()) return in.status();
+  const auto activations = checked_activations(w.format, options);
+  if (!activations.ok()) return activations.status();
+
+  if (in->y.empty()) return {};
+  if (in->cols == 0) {
+    for (std::size_t row = 0; row < in->y.count; ++row) std::memset(in->y[row], 0, in->y.length);
+    return {};
+  }
+
+  ContextState& owned = **state;
+  if (owned.busy.exchange(true, std::memory_order_acquire)) {
+    return invalid_argument(
+        "the context is running another product; give each calling thread its own");
+  }
+  Status status =
+      Product(*in, find_kernels(owned.isa, *activations == Activations::int8)).run(owned);
+  owned.busy.store(false, std::memory_order_release);
+  return status;
+}
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+
+/// Deducing this keeps braced arguments, which could make either kind of view, to MatrixView.
+template <class T>
+concept FloatInput = std::same_as < std::remove_const_t<T>,
+float > ;
+
+template <class T>
+constexpr BatchView<const float> as_input(BatchView<T> x) {
+  return {x.data, x.batch, x.seq, x.cols, x.stride, x.batch_stride};
+}
+
+}  // namespace detail
+
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+/// Multiplies [batch, seq, K] activations into [batch, seq, N], by weights of any format.
+template <detail::FloatInput T>
+Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
+              MatmulOptions options = {}) {
+  return detail::multiply(context, detail::as_input(x), w, y, options,
+                          detail::finder_for<T>(w.format));
+}
+
+/// The same, compiling the kernels of one format only.
+template <Format F, detail::FloatInput T>
+Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
+              MatmulOptions options = {}) {
+  static_assert(detail::Registered<F>, "not one of formats()");
+  if (w.format != F) {
+    return detail::invalid_argument("matmul<", name(F), "> was given ", name(w.format), " weights");
+  }
+  return detail::multiply(context, detail::as_input(x), w, y, options, detail::kernels_for<F>);
+}
+
+/// Overwrites Y with the product, by weights of any format. A refused call leaves Y untouched.
+template <std::same_as<WeightsView> W = WeightsView>
+Status matmul(Context& context, MatrixView<const float> x, const W& w, MatrixView<float> y,
+              MatmulOptions options = {}) {
+  return matmul(context, detail::as_batch(x), w, detail::as_batch(y), options);
+}
+
+/// The same, compiling the kernels of one format only.
+template <Format F>
+Status matmul(Context& context, MatrixView<const float> x, const WeightsView& w,
+              MatrixView<float> y, MatmulOptions options = {}) {
+  return matmul<F>(context, detail::as_batch(x), w, detail::as_batch(y), options);
+}
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+
+/// The kernel that matmul would use for `m` rows of X. Asking compiles no kernel.
+inline Result<KernelInfo> which_kernel(const Context& context, std::size_t m, const WeightsView& w,
+                                       MatmulOptions options = {}) {
+  const auto state = detail::checked_state(context);
+  if (!state.ok()) return state.status();
+  if (const auto rows = detail::checked_rows(w); !rows.ok()) return rows.status();
+  if (Status shape = detail::check_shape("X", m, w.cols, max_cols); !shape.ok()) return shape;
+  const auto activations = detail::checked_activations(w.format, options);
+  if (!activations.ok()) return activations.status();
+
+  const bool streaming = detail::streams(m);
+  return KernelInfo{context.isa(), *activations, streaming ? "streaming" : "blocked"};
+}
+
+}  // namespace bitmill

@@ -1,0 +1,54 @@
+// Every reason to refuse a product. Nothing after these checks looks at an argument again.
+#pragma once
+
+#include <cstddef>
+
+#include "bitmill/cpu/context.hpp"
+#include "bitmill/cpu/matmul_options.hpp"
+#include "bitmill/cpu/product.hpp"
+#include "bitmill/formats/weight_rows.hpp"
+
+namespace bitmill::detail {
+
+inline Result<ContextState*> checked_state(const Context& context) {
+  if (ContextState* state = ContextAccess::state(context)) return state;
+  return invalid_argument("the context was moved from");
+}
+
+/// Resolves to `f32` or `int8`. The format must be registered.
+inline Result<Activations> checked_activations(Format format, const MatmulOptions& options) {
+  // A float format's blocks hold one weight, and rounding a block of one activation is exact.
+  const bool floats = format_info(format)->block_weights == 1;
+  switch (options.activations) {
+    case Activations::automatic:
+    case Activations::int8: return floats ? Activations::f32 : Activations::int8;
+    case Activations::f32: return Activations::f32;
+    case Activations::ternary:
+      return error(StatusCode::unsupported, name(format),
+                   " weights take f32 or int8 activations, not ternary ones");
+  }
+  return invalid_argument("there is no kind of activations numbered ",
+                          static_cast<int>(options.activations));
+}
+
+inline Result<Operands> checked_operands(BatchView<const float> x, const WeightsView& w,
+                                         BatchView<float> y) {
+  const auto w_rows = checked_rows(w);
+  if (!w_rows.ok()) return w_rows.status();
+  const auto x_rows = checked_rows("X", x, max_cols);
+  if (!x_rows.ok()) return x_rows.status();
+  const auto y_rows = checked_rows("Y", y, max_rows);
+  if (!y_rows.ok()) return y_rows.status();
+
+  if (x.cols != w.cols) return invalid_argument("X has ", x.cols, " columns but W has ", w.cols);
+  if (y.cols != w.rows)
+    return invalid_argument("Y has ", y.cols, " columns but W has ", w.rows, " rows");
+  if (x.batch != y.batch)
+    return invalid_argument("X has a batch of ", x.batch, " but Y of ", y.batch);
+  if (x.seq != y.seq) return invalid_argument("X has ", x.seq, " rows but Y has ", y.seq);
+  if (overlap(*x_rows, *y_rows)) return invalid_argument("Y overlaps X");
+  if (overlap(*w_rows, *y_rows)) return invalid_argument("Y overlaps W");
+  return Operands{*x_rows, *w_rows, *y_rows, w.cols, w.scale};
+}
+
+}  // namespace bitmill::detail

@@ -1,0 +1,28 @@
+// Compiles the format policies and the kernels once for each instruction set.
+#pragma once
+
+#include "bitmill/core/compiler.hpp"
+#include "bitmill/cpu/isa.hpp"
+#include "bitmill/cpu/isa/portable.hpp"
+
+#if BITMILL_X86_64
+#include "bitmill/cpu/isa/avx2.hpp"
+#include "bitmill/cpu/isa/avx512.hpp"
+#endif
+
+namespace bitmill::detail {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+template <Format F>
+const KernelSet& kernels_for(Isa isa, bool int8) {
+  switch (isa) {
+#if BITMILL_X86_64
+    case Isa::avx2: return int8 ? avx2::int8_kernels<F> : avx2::f32_kernels<F>;
+    case Isa::avx512: return int8 ? avx512::int8_kernels<F> : avx512::f32_kernels<F>;
+#endif
+    default: return int8 ? portable::int8_kernels<F> : portable::f32_kernels<F>;
+  }
+}
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill::detail

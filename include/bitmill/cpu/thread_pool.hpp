@@ -1,0 +1,160 @@
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstddef>
+#include <memory>
+#include <mutex>
+#include <new>
+#include <system_error>
+#include <thread>
+
+#include "bitmill/core/buffer.hpp"
+#include "bitmill/core/status.hpp"
+#include "bitmill/cpu/native_thread.hpp"
+
+namespace bitmill::detail {
+
+/// A place to wait for a condition on atomics: spinning at first, then asleep.
+class WaitingRoom {
+ public:
+  template <class Condition>
+  void wait_until(Condition ready) {
+    if (ready()) return;
+    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    do {
+      for (int i = 0; i < 64; ++i) {
+        if (ready()) return;
+        relax();
+      }
+      std::this_thread::yield();  // with more threads than CPUs, the awaited one may need this CPU
+    } while (std::chrono::steady_clock::now() < deadline);
+
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    wake_.wait(lock, ready);
+    --sleepers_;
+  }
+
+  /// Call after a sequentially consistent write that may make the condition true.
+  void notify() {
+    if (sleepers_ == 0) return;
+    { const std::lock_guard lock(mutex_); }  // whoever counted itself in is now really waiting
+    wake_.notify_all();
+  }
+
+ private:
+  /// Long enough to bridge the gap between two products of a model's layer.
+  static constexpr std::chrono::microseconds spin_time{200};
+
+  std::atomic<unsigned> sleepers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable wake_;
+};
+
+/// Persistent workers that share loops with the calling thread.
+///
+/// Threads claim items as they come, and a loop ends when its items are done, not when every worker
+/// has reported. So a worker that is asleep, or has no CPU, delays nobody.
+class ThreadPool {
+ public:
+  ThreadPool() = default;
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  ~ThreadPool() {
+    stopping_ = true;
+    idle_.notify();
+    workers_.reset();
+  }
+
+  /// Starts `threads - 1` workers. Call it once.
+  Status start(std::size_t threads) {
+    threads_ = threads;
+    workers_.reset(new (std::nothrow) Worker[threads - 1]);
+    if (!workers_)
+      return error(StatusCode::resource_exhausted, "no memory for ", threads, " threads");
+    for (std::size_t index = 1; index < threads; ++index) {
+      Worker& worker = workers_[index - 1];
+      worker.pool = this;
+      worker.index = index;
+      if (const int failure = worker.thread.start(worker); failure != 0) {
+        return error(StatusCode::resource_exhausted, "cannot start thread ", index + 1, " of ",
+                     threads, ": ", std::generic_category().message(failure));
+      }
+    }
+    return {};
+  }
+
+  std::size_t threads() const { return threads_; }
+
+  /// Calls `body(begin, end, thread)` on ranges that cover [0, count) once, and returns when all
+  /// are done. The caller is thread 0. One loop runs at a time.
+  template <class Body>
+  void for_ranges(std::size_t count, const Body& body) {
+    if (count == 0) return;
+    if (count == 1 || threads_ == 1) return body(std::size_t{0}, count, std::size_t{0});
+    loop_ = {&call<Body>, &body, count, FloatMode()};
+    unfinished_.store(count, std::memory_order_relaxed);
+    unclaimed_ = count;
+    idle_.notify();
+    work(0);
+    finishing_.wait_until([this] { return unfinished_ == 0; });
+  }
+
+ private:
+  struct Loop {
+    void (*call)(const void* body, std::size_t begin, std::size_t end,
+                 std::size_t thread) = nullptr;
+    const void* body = nullptr;
+    std::size_t count = 0;
+    FloatMode float_mode;
+  };
+
+  struct Worker {
+    ThreadPool* pool = nullptr;
+    std::size_t index = 0;
+    NativeThread thread;
+
+    void run() const {
+      while (!pool->stopping_) {
+        pool->work(index);
+        pool->idle_.wait_until([this] { return pool->unclaimed_ != 0 || pool->stopping_; });
+      }
+    }
+  };
+
+  template <class Body>
+  static void call(const void* body, std::size_t begin, std::size_t end, std::size_t thread) {
+    (*static_cast<const Body*>(body))(begin, end, thread);
+  }
+
+  /// Ranges start long, for unbroken streams from memory, and shrink, so that all finish together.
+  void work(std::size_t thread) {
+    std::size_t left = unclaimed_;
+    while (left != 0) {
+      const std::size_t taken = (std::max)(left / (2 * threads_), std::size_t{1});
+      if (!unclaimed_.compare_exchange_weak(left, left - taken)) continue;
+
+      // Only now may loop_ be read: it cannot change while claimed items are unfinished.
+      if (thread != 0) loop_.float_mode.adopt();
+      const std::size_t begin = loop_.count - left;
+      loop_.call(loop_.body, begin, begin + taken, thread);
+      if (unfinished_.fetch_sub(taken) == taken) finishing_.notify();
+      left = unclaimed_;
+    }
+  }
+
+  alignas(cache_line) std::atomic<std::size_t> unclaimed_ = 0;
+  std::atomic<std::size_t> unfinished_ = 0;
+  std::atomic<bool> stopping_ = false;
+  std::size_t threads_ = 1;
+  Loop loop_;
+  WaitingRoom idle_;
+  WaitingRoom finishing_;
+  std::unique_ptr<Worker[]> workers_;
+};
+
+}  // namespace bitmill::detail

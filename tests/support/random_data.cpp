@@ -1,0 +1,64 @@
+#include "support/random_data.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <random>
+
+#include "support/library.hpp"
+
+namespace bitmill::support {
+namespace {
+
+void require(const Status& status) {
+  if (!status.ok()) std::abort();
+}
+
+void draw_block(const FormatInfo& info, std::span<std::byte> block, std::mt19937& random) {
+  std::vector<float> values(info.block_weights);
+  const auto any_above = [&](float limit) {
+    return std::any_of(values.begin(), values.end(),
+                       [&](float w) { return !(std::abs(w) <= limit); });
+  };
+  do {
+    for (std::byte& byte : block) byte = static_cast<std::byte>(random());
+    require(dequantize({info.format, block, 1, values.size()}, {values.data(), 1, values.size()}));
+  } while (any_above(16.0F) || !any_above(0.25F));
+}
+
+}  // namespace
+
+std::vector<float> random_floats(std::size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal;
+  std::vector<float> values(count);
+  for (float& value : values) value = normal(random);
+  return values;
+}
+
+std::vector<std::byte> random_weights(Format format, std::size_t rows, std::size_t cols,
+                                      unsigned seed) {
+  const FormatInfo info = *format_info(format);
+  const std::size_t blocks = rows * cols / info.block_weights;
+
+  // Drawing is slow, so a large matrix picks its blocks from a pool.
+  const std::size_t pool_blocks = std::min(blocks, 65536 / info.block_weights);
+  std::vector<std::byte> pool(pool_blocks * info.block_bytes);
+  std::mt19937 random(seed);
+  if (info.block_weights == 1) {
+    require(quantize({random_floats(pool_blocks, seed).data(), 1, pool_blocks}, format, pool));
+  } else {
+    for (std::size_t at = 0; at < pool.size(); at += info.block_bytes) {
+      draw_block(info, {&pool[at], info.block_bytes}, random);
+    }
+  }
+  if (blocks == pool_blocks) return pool;
+
+  std::vector<std::byte> bytes(blocks * info.block_bytes);
+  for (std::size_t at = 0; at < bytes.size(); at += info.block_bytes) {
+    std::copy_n(&pool[random() % pool_blocks * info.block_bytes], info.block_bytes, &bytes[at]);
+  }
+  return bytes;
+}
+
+}  // namespace bitmill::support
