@@ -70,14 +70,6 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_COSTLY_CONSTANT(value) false
 #endif
 
-// Keeps an array in memory at this point, where reading its elements back is cheaper than the lane
-// extractions that the compiler would otherwise put in their place.
-#if defined(__GNUC__)
-#define BITMILL_PIN_MEMORY(array) __asm__("" : "+m"(array))
-#else
-#define BITMILL_PIN_MEMORY(array)
-#endif
-
 // Keeps the compiler from caching memory across this point, in registers that it does not have.
 #if defined(__GNUC__)
 #define BITMILL_FORGET_MEMORY() __asm__ volatile("" ::: "memory")

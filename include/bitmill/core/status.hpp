@@ -2,10 +2,14 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+
+#include "bitmill/core/compiler.hpp"
 
 namespace bitmill {
 
@@ -59,19 +63,43 @@ class [[nodiscard]] Result {
 
 namespace detail {
 
-inline void append(std::string& text, std::string_view part) { text += part; }
+/// A string or an integer on its way into a message.
+class MessagePart {
+ public:
+  template <std::convertible_to<std::string_view> Text>
+  MessagePart(const Text& text) : text_(text) {}
 
-template <std::integral Number>
-void append(std::string& text, Number part) {
-  text += std::to_string(part);
+  template <std::integral Number>
+  MessagePart(Number number)
+      : is_number_(true),
+        is_negative_(std::cmp_less(number, 0)),
+        bits_(static_cast<std::uint64_t>(number)) {}
+
+  void append_to(std::string& message) const {
+    if (is_negative_) message += '-';
+    if (is_number_) message += std::to_string(is_negative_ ? 0 - bits_ : bits_);
+    message += text_;
+  }
+
+ private:
+  std::string_view text_;
+  bool is_number_ = false;
+  bool is_negative_ = false;
+  std::uint64_t bits_ = 0;
+};
+
+/// Out of line, so that the many checks stay small and quick to compile.
+BITMILL_NOINLINE inline Status join_error(StatusCode code,
+                                          std::initializer_list<MessagePart> parts) {
+  std::string message;
+  for (const MessagePart& part : parts) part.append_to(message);
+  return {code, std::move(message)};
 }
 
 /// A failure whose message is the given strings and integers, joined.
 template <class... Parts>
 Status error(StatusCode code, const Parts&... parts) {
-  std::string message;
-  (append(message, parts), ...);
-  return {code, std::move(message)};
+  return join_error(code, {parts...});
 }
 
 template <class... Parts>

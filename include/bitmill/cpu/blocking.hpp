@@ -6,17 +6,21 @@
 
 #include "bitmill/core/buffer.hpp"
 #include "bitmill/core/checked.hpp"
+#include "bitmill/core/rows.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
 
 namespace bitmill::detail {
 
-/// A thread works on `tokens` rows of X by `rows` rows of W at a time.
+/// A thread works on `tokens` rows of X by `rows` rows of W at a time, `cols` columns a step.
 struct Blocking {
-  bool fused;  ///< Weights are multiplied as they are decoded, with no panel.
-  std::size_t tokens;
-  std::size_t rows;
-  std::size_t rows_per_item;  ///< The least that a thread claims.
-  bool staged;                ///< Each panel's columns of X are first copied side by side.
+  bool streaming = false;
+  bool fused = false;
+  bool staged = false;  ///< Each step's columns of X are first copied side by side.
+  std::size_t tokens = 0;
+  std::size_t rows = 0;
+  std::size_t cols = 0;
+  std::size_t rows_per_item = 0;  ///< The least that a thread claims.
+  std::size_t lookahead = 0;      ///< See Band.
 };
 
 /// The columns of X that meet one panel should stay in L2 for the panels of the next rows.
@@ -29,25 +33,41 @@ constexpr bool streams(std::size_t m) { return m <= 16; }
 /// Less work than this, in products, is not worth handing to another thread.
 inline constexpr std::size_t least_item = std::size_t{1} << 16;
 
+/// In bytes: about what a row's stream consumes while memory answers.
+inline constexpr std::size_t least_lookahead = 320;
+
 /// An odd number of cache lines, so that successive rows fall in different cache sets.
 constexpr std::size_t spread_stride(std::size_t bytes) {
   return (ceil_div(bytes, cache_line) | 1) * cache_line;
 }
 
 /// For M, N and K above zero.
-constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std::size_t k) {
-  const bool fused = m == 1 && kernels.stream != nullptr;
-  const bool many = !streams(m);
-  const bool staged = many && kernels.quantize == nullptr;
-  const std::size_t band = fused ? kernels.lanes : kernels.panel_rows;
+constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std::size_t k,
+                                   const InputRows& w) {
+  Blocking plan{.streaming = streams(m),
+                .fused = m <= kernels.fused_limit,
+                .tokens = m,
+                .cols = kernels.panel_cols};
+  const Method& method = plan.fused ? kernels.fused : kernels.from_panel;
 
-  const std::size_t most_tokens =
-      (std::min<std::size_t>)(token_block_budget / kernels.token_bytes(kernels.panel_cols), 512);
-  const std::size_t tokens =
-      (std::min)(m, round_up(ceil_div(m, ceil_div(m, most_tokens)), kernels.tile_tokens));
-  const std::size_t rows = staged ? 256 : many ? 128 : band;
-  return {fused, tokens, round_up(rows, band), round_up(ceil_div(least_item, tokens * k), band),
-          staged};
+  if (plan.fused && m <= method.tile_tokens) {
+    plan.rows = method.band_rows;
+    plan.cols = k;
+    plan.lookahead = least_lookahead;
+  } else if (plan.streaming) {
+    // A whole step ahead, so that the next one arrives while the tiles of this one are multiplied.
+    plan.rows = method.band_rows;
+    plan.lookahead = (std::max)(w.length * plan.cols / k, least_lookahead);
+  } else {
+    const std::size_t most =
+        (std::min<std::size_t>)(token_block_budget / kernels.token_bytes(plan.cols), 512);
+    plan.tokens = (std::min)(m, round_up(ceil_div(m, ceil_div(m, most)), method.tile_tokens));
+    plan.staged = kernels.quantize == nullptr;
+    plan.rows = round_up(plan.staged ? 512 : 128, method.band_rows);
+    plan.lookahead = method.band_rows * w.stride;
+  }
+  plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
+  return plan;
 }
 
 }  // namespace bitmill::detail

@@ -2,55 +2,77 @@
 // compiled for each format and instruction set.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstdint>
-
-#include "bitmill/core/rows.hpp"
+#include <initializer_list>
 
 namespace bitmill::detail {
 
-/// Part of W: `cols` columns from `first_col`, of as many rows from `first_row` as the kernel
-/// takes. Rows past the end of W repeat its last one.
+/// Some columns of as many rows of W as a kernel takes.
 struct Band {
-  const InputRows& w;
-  std::size_t first_row;
+  const std::byte* first_row;
+  std::size_t row_distance;  ///< In bytes.
+  std::size_t rows;          ///< Where a kernel takes more, it repeats the last.
   std::size_t first_col;
   std::size_t cols;
-  /// The kernel prefetches as many consecutive bytes from here as it reads.
-  std::uintptr_t prefetch;
+  std::size_t lookahead;  ///< How many bytes ahead of its reads in each row the kernel prefetches.
+
+  constexpr const std::byte* row(std::size_t index) const {
+    return first_row + (index < rows ? index : rows - 1) * row_distance;
+  }
 };
 
 inline constexpr std::size_t max_tile_tokens = 8;
 
+/// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
+/// of X), each given from the band's first column.
+using Multiply = void(const Band& band, const std::byte* panel, const std::byte* const* tokens,
+                      float* sums);
+
+/// One way to multiply a format.
+struct Method {
+  std::size_t band_rows = 0;
+  std::size_t tile_tokens = 0;                            ///< The widest tile.
+  std::array<Multiply*, max_tile_tokens + 1> multiply{};  ///< By tokens; some widths are null.
+
+  constexpr Method() = default;
+  constexpr Method(std::size_t rows, std::initializer_list<std::size_t> widths,
+                   std::initializer_list<Multiply*> kernels)
+      : band_rows(rows) {
+    const auto* kernel = kernels.begin();
+    for (const std::size_t width : widths) {
+      multiply[width] = *kernel++;
+      tile_tokens = width;
+    }
+  }
+
+  /// How many of the tokens that are left the next tile takes. The last two tiles share about
+  /// evenly, because a narrow one has too few sums in flight to fill the pipeline.
+  constexpr std::size_t next_tile(std::size_t left) const {
+    std::size_t width = (std::min)(tile_tokens, left <= tile_tokens ? left : (left + 1) / 2);
+    while (multiply[width] == nullptr) --width;
+    return width;
+  }
+};
+
 /// One format's kernels, for one instruction set and one kind of activations.
-///
-/// A token is a row of X. A panel is a band of `panel_rows` by at most `panel_cols`, decoded; a
-/// tile is a panel times at most `tile_tokens` tokens.
 struct KernelSet {
-  /// Adds a tile's product to `sums`, which is [tokens][panel_rows].
-  using Multiply = void(const std::byte* panel, const std::byte* const* tokens, std::size_t cols,
-                        float* sums);
-
-  std::size_t lanes;
-  std::size_t panel_rows;
-  std::size_t panel_cols;
-  std::size_t panel_bytes;
-  std::size_t tile_tokens;
-
   /// The kernels read a token as `token_block_bytes` for each `token_block_cols` columns.
-  std::size_t token_block_cols;
-  std::size_t token_block_bytes;
-
+  std::size_t token_block_cols = 1;
+  std::size_t token_block_bytes = sizeof(float);
   /// Rounds a token to that form. Null where the kernels read floats.
-  void (*quantize)(const std::byte* x, std::size_t cols, std::byte* token);
+  void (*quantize)(const std::byte* x, std::size_t cols, std::byte* token) = nullptr;
 
-  /// Writes the product of `lanes` whole rows with one token, decoding them in registers. May be
-  /// null.
-  void (*stream)(const Band& band, const std::byte* token, float* sums);
+  /// Decodes the band in registers, anew for each tile. That pays up to `fused_limit` tokens.
+  Method fused{};
+  std::size_t fused_limit = 0;
 
-  void (*unpack)(const Band& band, std::byte* panel);
-  std::array<Multiply*, max_tile_tokens> multiply;  ///< Indexed by tokens - 1.
+  /// Reads the band from a panel, into which `unpack` has decoded it once for all tiles.
+  Method from_panel{};
+  void (*unpack)(const Band& band, std::byte* panel) = nullptr;
+  std::size_t panel_cols = 0;
+  std::size_t panel_bytes = 0;
 
   constexpr std::size_t token_bytes(std::size_t cols) const {
     return cols / token_block_cols * token_block_bytes;

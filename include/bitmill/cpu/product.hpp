@@ -43,7 +43,8 @@ class Product {
   Product(const Operands& operands, const KernelSet& kernels)
       : in_(operands),
         kernels_(kernels),
-        blocking_(choose_blocking(kernels, in_.x.count, in_.cols)),
+        blocking_(choose_blocking(kernels, in_.x.count, in_.cols, in_.w)),
+        method_(blocking_.fused ? kernels.fused : kernels.from_panel),
         tokens_(in_.x),
         stage_stride_(blocking_.staged ? spread_stride(kernels.token_bytes(kernels.panel_cols))
                                        : 0) {}
@@ -65,6 +66,13 @@ class Product {
   }
 
  private:
+  /// The rows of W in a band: `count` of them, `step` apart.
+  struct BandRows {
+    std::size_t first;
+    std::size_t step;
+    std::size_t count;
+  };
+
   /// One thread's scratch memory.
   struct Workspace {
     std::byte* panel;
@@ -108,47 +116,69 @@ class Product {
             all_tokens.piece(item / items_down * blocking_.tokens, blocking_.tokens);
         const Range rows = all_rows.piece(item % items_down * blocking_.rows_per_item,
                                           taken * blocking_.rows_per_item);
-        for (std::size_t row = rows.begin; row < rows.end; row += blocking_.rows) {
-          const Range block = rows.piece(row, blocking_.rows);
-          blocking_.fused ? stream(block, space) : multiply_block(tokens, block, space);
-        }
+        blocking_.streaming ? stream(rows, space) : multiply_blocks(tokens, rows, space);
         item += taken;
       }
     });
   }
 
-  /// Where the weights after these rows begin. Reading several rows side by side makes streams too
-  /// short for the hardware's prefetcher, so the kernels fetch the next rows as one long stream.
-  std::uintptr_t after(Range rows) const { return in_.w.start(rows.end - 1) + in_.w.stride; }
-
+  /// Each lane takes a stretch of consecutive rows, and so reads one long stream from memory.
+  /// Neighbouring rows side by side would be streams too short for the hardware's prefetcher.
   void stream(Range rows, const Workspace& space) const {
-    kernels_.stream({in_.w, rows.begin, 0, in_.cols, after(rows)}, tokens_[0], space.sums);
-    write_out(0, rows, space.sums);
+    const Range tokens{0, in_.x.count};
+    const std::size_t width = method_.band_rows;
+    while (rows.size() != 0) {
+      // Odd, so that the lanes fall in different cache sets where the row length allows it.
+      const std::size_t stretch = (rows.size() / width <= 1) ? 1 : (rows.size() / width - 1) | 1;
+      const Range taken = rows.piece(rows.begin, stretch * width);
+      for (std::size_t row = taken.begin; row < taken.begin + stretch; ++row) {
+        const BandRows band{row, stretch, (std::min)(width, taken.size())};
+        std::fill_n(space.sums, width * tokens.end, 0.0F);
+        for_each_step(
+            [&](Range cols) { multiply_band(tokens, band_of(band, cols), space, space.sums); });
+        for (std::size_t t = 0; t < tokens.end; ++t) write_out(t, band, space.sums + t * width);
+      }
+      rows.begin = taken.end;
+    }
   }
 
-  void multiply_block(Range tokens, Range rows, const Workspace& space) const {
-    const std::size_t band = kernels_.panel_rows;
-    const auto sums_of = [&](std::size_t row) {
-      return space.sums + (row - rows.begin) * tokens.size();
-    };
-    std::fill_n(space.sums, round_up(rows.size(), band) * tokens.size(), 0.0F);
+  /// Some columns of the tokens stay in L2 while the panels of a block of rows pass through L1.
+  void multiply_blocks(Range tokens, Range all_rows, const Workspace& space) const {
+    const std::size_t width = method_.band_rows;
+    for (std::size_t first = all_rows.begin; first < all_rows.end; first += blocking_.rows) {
+      const Range rows = all_rows.piece(first, blocking_.rows);
+      const auto band_at = [&](std::size_t row) {
+        return BandRows{row, 1, rows.piece(row, width).size()};
+      };
+      const auto sums_at = [&](std::size_t row) {
+        return space.sums + (row - first) * tokens.size();
+      };
 
-    std::uintptr_t ahead = after(rows);
-    for (std::size_t col = 0; col < in_.cols; col += kernels_.panel_cols) {
-      const std::size_t cols = (std::min)(kernels_.panel_cols, in_.cols - col);
-      if (blocking_.staged) stage(tokens, {col, col + cols}, space);
-      for (std::size_t row = rows.begin; row < rows.end; row += band) {
-        kernels_.unpack({in_.w, row, col, cols, ahead}, space.panel);
-        ahead += band * (cols * in_.w.length / in_.cols);
-        multiply_panel(tokens, {col, col + cols}, space, sums_of(row));
+      std::fill_n(space.sums, round_up(rows.size(), width) * tokens.size(), 0.0F);
+      for_each_step([&](Range cols) {
+        if (blocking_.staged) stage(tokens, cols, space);
+        for (std::size_t row = first; row < rows.end; row += width) {
+          multiply_band(tokens, band_of(band_at(row), cols), space, sums_at(row));
+        }
+      });
+      for (std::size_t t = 0; t < tokens.size(); ++t) {
+        for (std::size_t row = first; row < rows.end; row += width) {
+          write_out(tokens.begin + t, band_at(row), sums_at(row) + t * width);
+        }
       }
     }
+  }
 
-    for (std::size_t t = 0; t < tokens.size(); ++t) {
-      for (std::size_t row = rows.begin; row < rows.end; row += band) {
-        write_out(tokens.begin + t, rows.piece(row, band), sums_of(row) + t * band);
-      }
-    }
+  template <class Visit>
+  void for_each_step(Visit visit) const {
+    const Range all{0, in_.cols};
+    for (std::size_t col = 0; col < all.end; col += blocking_.cols)
+      visit(all.piece(col, blocking_.cols));
+  }
+
+  Band band_of(BandRows rows, Range cols) const {
+    return {in_.w[rows.first], rows.step * in_.w.stride, rows.count, cols.begin,
+            cols.size(),       blocking_.lookahead};
   }
 
   /// Rows of floats are often a power of two apart, and would evict each other from the cache.
@@ -160,30 +190,34 @@ class Product {
     }
   }
 
-  void multiply_panel(Range tokens, Range cols, const Workspace& space, float* sums) const {
-    const std::size_t skipped = kernels_.token_bytes(cols.begin);
-    for (std::size_t first = 0; first < tokens.size(); first += kernels_.tile_tokens) {
-      const std::size_t count = (std::min)(kernels_.tile_tokens, tokens.size() - first);
+  void multiply_band(Range tokens, const Band& band, const Workspace& space, float* sums) const {
+    if (!blocking_.fused) kernels_.unpack(band, space.panel);
+
+    const InputRows from =
+        blocking_.staged ? InputRows{space.stage, tokens.size(), 0, stage_stride_} : tokens_;
+    const std::size_t first_token = blocking_.staged ? 0 : tokens.begin;
+    const std::size_t skipped = blocking_.staged ? 0 : kernels_.token_bytes(band.first_col);
+    for (std::size_t done = 0; done < tokens.size();) {
+      const std::size_t count = method_.next_tile(tokens.size() - done);
       std::array<const std::byte*, max_tile_tokens> tile;
-      for (std::size_t t = first; t < first + count; ++t) {
-        tile[t - first] = blocking_.staged ? space.stage + t * stage_stride_
-                                           : tokens_[tokens.begin + t] + skipped;
-      }
-      kernels_.multiply[count - 1](space.panel, tile.data(), cols.size(),
-                                   sums + first * kernels_.panel_rows);
+      for (std::size_t t = 0; t < count; ++t) tile[t] = from[first_token + done + t] + skipped;
+      method_.multiply[count](band, space.panel, tile.data(), sums + done * method_.band_rows);
+      done += count;
     }
   }
 
   /// The epilogue: all that happens to a finished sum.
-  void write_out(std::size_t token, Range rows, const float* sums) const {
-    std::byte* const y = in_.y[token] + rows.begin * sizeof(float);
+  void write_out(std::size_t token, BandRows rows, const float* sums) const {
+    std::byte* const y = in_.y[token] + rows.first * sizeof(float);
     const float scale = in_.scale;
-    for (std::size_t i = 0; i < rows.size(); ++i) write(y + i * sizeof(float), sums[i] * scale);
+    for (std::size_t i = 0; i < rows.count; ++i)
+      write(y + i * rows.step * sizeof(float), sums[i] * scale);
   }
 
   const Operands& in_;
   const KernelSet& kernels_;
   const Blocking blocking_;
+  const Method& method_;
   InputRows tokens_;  // X in the form that the kernels read
   const std::size_t stage_stride_;
 };

@@ -17,10 +17,10 @@ template <Format F>
 const KernelSet& kernels_for(Isa isa, bool int8) {
   switch (isa) {
 #if BITMILL_X86_64
-    case Isa::avx2: return int8 ? avx2::int8_kernels<F> : avx2::f32_kernels<F>;
-    case Isa::avx512: return int8 ? avx512::int8_kernels<F> : avx512::f32_kernels<F>;
+    case Isa::avx2: return avx2::kernels<F>(int8);
+    case Isa::avx512: return avx512::kernels<F>(int8);
 #endif
-    default: return int8 ? portable::int8_kernels<F> : portable::f32_kernels<F>;
+    default: return portable::kernels<F>(int8);
   }
 }
 

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
-#include <cstring>
 
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/formats/plain_block.hpp"
@@ -14,22 +12,31 @@ namespace detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
 template <Format F>
+std::array<float, layout_of<F>.weights> dequantize_block(const std::byte* bytes) {
+  if constexpr (layout_of<F>.codes == Codes::floats) {
+    return {scalar::Policy<F>::load(&bytes, 0)};
+  } else {
+    const PlainBlock<F> block(bytes);
+    std::array<float, layout_of<F>.weights> values;
+    for (std::size_t k = 0; k < values.size(); k += 16) {  // sixteen that share scales vectorize
+      for (std::size_t i = 0; i < 16; ++i) values[k + i] = block.weight(k + i);
+    }
+    return values;
+  }
+}
+
+template <Format F>
 void dequantize_rows(const InputRows& w, float scale, const OutputRows& out) {
-  using Block = PlainBlock<F>;
   for (std::size_t row = 0; row < w.count; ++row) {
-    std::size_t written = 0;
-    for (std::size_t at = 0; at < w.length; at += Block::layout.decoded_bytes()) {
-      const Block block(w[row] + at, w.length - at);
-      std::array<float, Block::size> values;
-      for (std::size_t k = 0; k < Block::size; k += 16) {
-        for (std::size_t i = 0; i < 16; ++i) values[k + i] = block.weight(k + i);
-      }
+    const std::byte* from = w[row];
+    std::byte* to = out[row];
+    for (std::size_t at = 0; at < w.length; at += layout_of<F>.bytes) {
+      auto values = dequantize_block<F>(from + at);
       if (scale != 1.0F) {
         for (float& value : values) value *= scale;
       }
-      const std::size_t bytes = (std::min)(sizeof(values), out.length - written);
-      std::memcpy(out[row] + written, values.data(), bytes);
-      written += bytes;
+      write(to, values);
+      to += sizeof(values);
     }
   }
 }

@@ -9,7 +9,7 @@ namespace bitmill::detail {
 enum class Codes {
   biased,  ///< Bytes from 0 to `max_code` that stand for `code - zero`.
   int8,    ///< Signed bytes that use their whole range.
-  floats,  ///< The weights themselves.
+  floats,  ///< None: the format is a kind of float, and its blocks hold one weight.
 };
 
 /// All that the kernels know of a format. Every block format is a case of
@@ -27,14 +27,6 @@ struct Layout {
   int zero = 0;
   std::size_t group = 0;  ///< Weights in a group, or 0.
   bool offset = false;
-
-  /// Weights that one call of the decoder yields: a block, or for floats a run of them.
-  constexpr std::size_t decoded_weights() const {
-    return codes == Codes::floats ? float_run : weights;
-  }
-  constexpr std::size_t decoded_bytes() const { return decoded_weights() / weights * bytes; }
-
-  static constexpr std::size_t float_run = 32;
 };
 
 }  // namespace bitmill::detail

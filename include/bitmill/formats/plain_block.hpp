@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 
 #include "bitmill/formats/registry.hpp"
 
@@ -15,16 +13,9 @@ template <Format F>
 class PlainBlock {
  public:
   static constexpr Layout layout = layout_of<F>;
-  static constexpr std::size_t size = layout.decoded_weights();
+  static constexpr std::size_t size = layout.weights;
 
-  /// Reads at most `available` bytes: a row of floats may end before the run does.
-  PlainBlock(const std::byte* bytes, std::size_t available) {
-    std::array<std::byte, layout.decoded_bytes()> padded;
-    if (available < padded.size()) {
-      padded = {};
-      std::memcpy(padded.data(), bytes, available);
-      bytes = padded.data();
-    }
+  explicit PlainBlock(const std::byte* bytes) {
     scalar::Policy<F>::decode(scalar::Blocks{{bytes}, 0}, sink_);
   }
 
@@ -45,7 +36,6 @@ class PlainBlock {
 
   /// Half scales leave these products exact, so fusing them or not gives the same value.
   float weight(std::size_t k) const {
-    if constexpr (layout.codes == Codes::floats) return sink_.floats[k];
     const float scaled = scale() * static_cast<float>(group_scale(k)) * static_cast<float>(code(k));
     if constexpr (layout.offset) return scaled + offset() * static_cast<float>(group_minimum(k));
     return scaled;
@@ -58,12 +48,11 @@ class PlainBlock {
     std::array<std::int16_t, size / 16> strip_scales;
     std::array<std::uint8_t, size / 16> group_minimums;
     std::array<std::uint8_t, size> code_bytes;
-    std::array<float, Layout::float_run> floats;
 
     void scale(float value) { block_scale = value; }
     void offset(float value) { block_offset = value; }
     void minimums(std::size_t i, scalar::Words four) { write(&group_minimums[4 * i], four); }
-    void weight(std::size_t k, float value) { floats[k] = value; }
+
     void codes(std::size_t k, const scalar::Strip& strip, scalar::Words pair = 1) {
       write(&code_bytes[k], strip);
       strip_scales[k / 16] = static_cast<std::int16_t>(pair);

@@ -9,9 +9,9 @@
 //     out.minimums(i, words)        the minimums of groups 4i to 4i + 3, a byte each
 //     out.codes(k, strip)           the codes of weights k to k + 15, a byte each
 //     out.codes(k, strip, scale)    the same with their group's scale, from byte_as_pair
-//     out.weight(k, floats)         for float formats, in ascending k
 //                    Groups come in any order, but each whole and in ascending k. Without groups,
 //                    strips come in any order.
+//   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along
 //   encode(x, block) optional: writes one block, and says whether its scales are in range
 
 #include "bitmill/formats/fields.inl"

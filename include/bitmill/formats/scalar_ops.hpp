@@ -64,11 +64,10 @@ BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
   return bytes;
 }
 
-/// Each lane's entry of a table.
-BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) { return table[index]; }
-BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
-  low = static_cast<Words>(table[index]);
-  high = static_cast<Words>(table[index] >> 32);
+/// Each lane's entry of a table, as one word or two. The indices should already be in memory.
+template <class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
+  write(out, table[index]);
 }
 
 /// The signed byte at `index`, widened to 16 bits and held in both halves of the lane.
@@ -83,5 +82,18 @@ BITMILL_INLINE Floats low_half(Words bits) {
   return half_to_float(static_cast<std::uint16_t>(bits));
 }
 BITMILL_INLINE Floats high_half(Words bits) { return low_half(bits >> 16); }
+
+/// Floats need no decoding, so their lanes run along the rows instead: this many consecutive
+/// weights from each of `lanes / lanes_along` rows.
+inline constexpr std::size_t lanes_along = 1;
+
+/// Those elements from `offset`, each widened to a lane.
+template <class Unsigned>
+BITMILL_INLINE Words load_along(const std::byte* const* rows, std::size_t offset) {
+  return read<Unsigned>(rows[0] + offset);
+}
+BITMILL_INLINE Floats load_halves_along(const std::byte* const* rows, std::size_t offset) {
+  return low_half(load_along<std::uint16_t>(rows, offset));
+}
 
 }  // namespace bitmill::detail::scalar

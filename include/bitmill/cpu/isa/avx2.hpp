@@ -12,8 +12,9 @@ namespace avx2 {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr std::size_t int8_tile_tokens = 4;
-inline constexpr std::size_t f32_tile_tokens = 6;
+using Int8Tiles = std::index_sequence<1, 2, 3, 4>;
+using ColumnTiles = std::index_sequence<1, 2, 4, 6>;
+using DotTiles = std::index_sequence<1, 2, 3>;
 
 struct Words {
   __m256i v;
@@ -30,7 +31,8 @@ BITMILL_INLINE Words splat(std::uint32_t value) {
 }
 BITMILL_INLINE Floats splat(float value) { return {_mm256_set1_ps(value)}; }
 
-BITMILL_INLINE Words pinned(Words a) {
+template <class Vector>
+BITMILL_INLINE Vector pinned(Vector a) {
   BITMILL_PIN(a.v);
   return a;
 }
@@ -85,7 +87,9 @@ BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
 // Pairs
 
 BITMILL_INLINE Words dot_pairs(Words a, Words b) { return {_mm256_maddubs_epi16(a.v, b.v)}; }
-BITMILL_INLINE Words add_pairs(Words a, Words b) { return pinned({_mm256_add_epi16(a.v, b.v)}); }
+BITMILL_INLINE Words add_pairs(Words a, Words b) {
+  return pinned(Words{_mm256_add_epi16(a.v, b.v)});
+}
 BITMILL_INLINE Words widen_pairs(Words a, Words b) { return {_mm256_madd_epi16(a.v, b.v)}; }
 
 /// The sign moves to b, which is never -128; a's -128 becomes an unsigned 128.
@@ -144,42 +148,40 @@ BITMILL_INLINE Words gather(const Pointer* from, std::size_t offset) {
   return {_mm256_blend_epi32(low, high, 0xF0)};
 }
 
+/// Of eight bytes each, through pointers 0, 1, 4 and 5.
+BITMILL_INLINE __m256 gather_four(const std::uint64_t* const* from) {
+  const __m256i low = _mm256_blend_epi32(_mm256_set1_epi64x(read<long long>(from[0])),
+                                         _mm256_set1_epi64x(read<long long>(from[1])), 0x0C);
+  const __m256i high = _mm256_blend_epi32(_mm256_set1_epi64x(read<long long>(from[4])),
+                                          _mm256_set1_epi64x(read<long long>(from[5])), 0xC0);
+  return _mm256_castsi256_ps(_mm256_blend_epi32(low, high, 0xF0));
+}
+
 BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return gather(rows.data(), offset);
 }
 
+/// `indices` are eight 32-bit integers.
 template <class Entry>
-BITMILL_INLINE void find_entries(const Entry* table, Words index, const Entry** entries) {
-  alignas(32) std::uint32_t indices[lanes];
-  _mm256_store_si256(reinterpret_cast<__m256i*>(indices), index.v);
-  BITMILL_PIN_MEMORY(indices);
-  BITMILL_UNROLL
-  for (std::size_t lane = 0; lane < lanes; ++lane) entries[lane] = table + indices[lane];
-}
-
-BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) {
-  const std::uint32_t* entries[lanes];
-  find_entries(table, index, entries);
-  return gather(entries, 0);
-}
-
-BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
-  const std::uint64_t* entries[lanes];
-  find_entries(table, index, entries);
-  __m256i entry[lanes];
+BITMILL_INLINE void lookup_eight(const Entry* table, const std::byte* indices, Words* out) {
+  const Entry* entries[lanes];
   BITMILL_UNROLL
   for (std::size_t lane = 0; lane < lanes; ++lane)
-    entry[lane] = _mm256_set1_epi64x(static_cast<long long>(*entries[lane]));
-  __m256 four[2];  // lanes 0, 1, 4, 5, and lanes 2, 3, 6, 7
-  BITMILL_UNROLL
-  for (std::size_t i = 0; i < 2; ++i) {
-    const __m256i* from = entry + 2 * i;
-    four[i] =
-        _mm256_castsi256_ps(_mm256_blend_epi32(_mm256_blend_epi32(from[0], from[1], 0x0C),
-                                               _mm256_blend_epi32(from[4], from[5], 0xC0), 0xF0));
+    entries[lane] = table + read<std::uint32_t>(indices + 4 * lane);
+
+  if constexpr (sizeof(Entry) == 4) {
+    out[0] = gather(entries, 0);
+  } else {
+    const __m256 first = gather_four(entries);
+    const __m256 second = gather_four(entries + 2);
+    out[0] = as_words({_mm256_shuffle_ps(first, second, 0x88)});
+    out[1] = as_words({_mm256_shuffle_ps(first, second, 0xDD)});
   }
-  low = as_words({_mm256_shuffle_ps(four[0], four[1], 0x88)});
-  high = as_words({_mm256_shuffle_ps(four[0], four[1], 0xDD)});
+}
+
+template <class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
+  lookup_eight(table, reinterpret_cast<const std::byte*>(&index), out);
 }
 
 /// Rows i and i + 4 share a register, so the transposition never crosses its halves.
@@ -199,6 +201,27 @@ BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset,
   out[1] = {_mm256_unpackhi_epi64(front01, front23)};
   out[2] = {_mm256_unpacklo_epi64(back01, back23)};
   out[3] = {_mm256_unpackhi_epi64(back01, back23)};
+}
+
+// Lanes along the rows
+
+inline constexpr std::size_t lanes_along = 8;
+
+template <class Unsigned>
+BITMILL_INLINE Words load_along(const std::byte* const* rows, std::size_t offset) {
+  if constexpr (sizeof(Unsigned) == 4) return as_words(load_floats(rows[0] + offset));
+  return {_mm256_cvtepu16_epi32(read<__m128i>(rows[0] + offset))};
+}
+BITMILL_INLINE Floats load_halves_along(const std::byte* const* rows, std::size_t offset) {
+  return {_mm256_cvtph_ps(read<__m128i>(rows[0] + offset))};
+}
+BITMILL_INLINE Floats repeat_along(const std::byte* from) { return load_floats(from); }
+
+BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
+  const __m256 fours =
+      _mm256_hadd_ps(_mm256_hadd_ps(four[0].v, four[1].v), _mm256_hadd_ps(four[2].v, four[3].v));
+  const __m128 eights = _mm_add_ps(_mm256_castps256_ps128(fours), _mm256_extractf128_ps(fours, 1));
+  _mm_storeu_ps(to, _mm_add_ps(_mm_loadu_ps(to), eights));
 }
 
 #include "bitmill/cpu/kernels/kernels.inl"

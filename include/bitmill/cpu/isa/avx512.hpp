@@ -20,8 +20,9 @@ namespace avx512 {
 
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr std::size_t int8_tile_tokens = 6;
-inline constexpr std::size_t f32_tile_tokens = 8;
+using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
+using ColumnTiles = std::index_sequence<1, 2, 4, 8>;
+using DotTiles = std::index_sequence<1, 2, 4, 6>;
 
 struct Words {
   __m512i v;
@@ -32,11 +33,14 @@ struct Floats {
 using RowPointers = std::array<const std::byte*, lanes>;
 
 BITMILL_INLINE Words splat(std::uint32_t value) {
-  return {_mm512_set1_epi32(static_cast<int>(value))};
+  const int bits = static_cast<int>(value);
+  if (BITMILL_COSTLY_CONSTANT(value)) return {_mm512_broadcastd_epi32(_mm_cvtsi32_si128(bits))};
+  return {_mm512_set1_epi32(bits)};
 }
 BITMILL_INLINE Floats splat(float value) { return {_mm512_set1_ps(value)}; }
 
-BITMILL_INLINE Words pinned(Words a) {
+template <class Vector>
+BITMILL_INLINE Vector pinned(Vector a) {
   BITMILL_PIN(a.v);
   return a;
 }
@@ -94,7 +98,9 @@ BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
 // Pairs
 
 BITMILL_INLINE Words dot_pairs(Words a, Words b) { return {_mm512_maddubs_epi16(a.v, b.v)}; }
-BITMILL_INLINE Words add_pairs(Words a, Words b) { return pinned({_mm512_add_epi16(a.v, b.v)}); }
+BITMILL_INLINE Words add_pairs(Words a, Words b) {
+  return pinned(Words{_mm512_add_epi16(a.v, b.v)});
+}
 BITMILL_INLINE Words widen_pairs(Words a, Words b) { return {_mm512_madd_epi16(a.v, b.v)}; }
 
 /// The sign moves to b, which is never -128; a's -128 becomes an unsigned 128.
@@ -129,24 +135,20 @@ BITMILL_INLINE void store_rounded(void* to, Floats a) {
 BITMILL_INLINE Words join(avx2::Words low, avx2::Words high) {
   return {_mm512_inserti64x4(_mm512_castsi256_si512(low.v), high.v, 1)};
 }
-BITMILL_INLINE avx2::Words lower(Words a) { return {_mm512_castsi512_si256(a.v)}; }
-BITMILL_INLINE avx2::Words upper(Words a) { return {_mm512_extracti64x4_epi64(a.v, 1)}; }
 
 BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return join(avx2::gather(rows.data(), offset), avx2::gather(rows.data() + avx2::lanes, offset));
 }
 
-BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) {
-  return join(avx2::lookup(table, lower(index)), avx2::lookup(table, upper(index)));
-}
-
-BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
-  avx2::Words lows[2];
-  avx2::Words highs[2];
-  avx2::lookup(table, lower(index), lows[0], highs[0]);
-  avx2::lookup(table, upper(index), lows[1], highs[1]);
-  low = join(lows[0], lows[1]);
-  high = join(highs[0], highs[1]);
+template <class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
+  const auto* indices = reinterpret_cast<const std::byte*>(&index);
+  avx2::Words low[2];
+  avx2::Words high[2];
+  avx2::lookup_eight(table, indices, low);
+  avx2::lookup_eight(table, indices + sizeof(avx2::Words), high);
+  out[0] = join(low[0], high[0]);
+  if constexpr (sizeof(Entry) == 8) out[1] = join(low[1], high[1]);
 }
 
 /// Rows i, i + 4, i + 8 and i + 12 share a register, so the transposition stays within its
@@ -168,6 +170,43 @@ BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset,
   out[1] = {_mm512_unpackhi_epi64(front01, front23)};
   out[2] = {_mm512_unpacklo_epi64(back01, back23)};
   out[3] = {_mm512_unpackhi_epi64(back01, back23)};
+}
+
+// Lanes along the rows: two rows a vector, so that a row has the same eight sums as with AVX2.
+
+inline constexpr std::size_t lanes_along = 8;
+
+BITMILL_INLINE __m256i load_shorts_along(const std::byte* const* rows, std::size_t offset) {
+  return _mm256_set_m128i(read<__m128i>(rows[1] + offset), read<__m128i>(rows[0] + offset));
+}
+
+template <class Unsigned>
+BITMILL_INLINE Words load_along(const std::byte* const* rows, std::size_t offset) {
+  if constexpr (sizeof(Unsigned) == 2)
+    return {_mm512_cvtepu16_epi32(load_shorts_along(rows, offset))};
+  return join(avx2::load_along<Unsigned>(rows, offset),
+              avx2::load_along<Unsigned>(rows + 1, offset));
+}
+BITMILL_INLINE Floats load_halves_along(const std::byte* const* rows, std::size_t offset) {
+  return {_mm512_cvtph_ps(load_shorts_along(rows, offset))};
+}
+BITMILL_INLINE Floats repeat_along(const std::byte* from) {
+  return {_mm512_broadcast_f32x8(avx2::load_floats(from).v)};
+}
+
+/// In each quarter, the sums of a's two pairs of neighbours and then of b's.
+BITMILL_INLINE __m512 add_neighbours(__m512 a, __m512 b) {
+  return _mm512_add_ps(_mm512_shuffle_ps(a, b, 0x88), _mm512_shuffle_ps(a, b, 0xDD));
+}
+
+BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
+  const __m512 fours =
+      add_neighbours(add_neighbours(four[0].v, four[1].v), add_neighbours(four[2].v, four[3].v));
+  const __m512i order = _mm512_setr_epi32(0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+  const __m512 by_row = _mm512_permutexvar_ps(order, fours);
+  const __m256 eights =
+      _mm256_add_ps(_mm512_castps512_ps256(by_row), _mm512_extractf32x8_ps(by_row, 1));
+  _mm256_storeu_ps(to, _mm256_add_ps(_mm256_loadu_ps(to), eights));
 }
 
 #include "bitmill/cpu/kernels/kernels.inl"

@@ -2,6 +2,7 @@
 // kernels/kernels.inl specify the operations. Only what xsimd has had since 8.1 is used.
 #pragma once
 
+#include <numeric>
 #include <xsimd/xsimd.hpp>
 
 #include "bitmill/cpu/kernels/prelude.hpp"
@@ -24,8 +25,9 @@ using Batch = xsimd::batch<T, Arch>;
 
 inline constexpr std::size_t lanes = Batch<float>::size;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr std::size_t int8_tile_tokens = 2;
-inline constexpr std::size_t f32_tile_tokens = 4;
+using Int8Tiles = std::index_sequence<1, 2>;
+using ColumnTiles = std::index_sequence<1, 4>;
+using DotTiles = std::index_sequence<1, 2>;
 static_assert(lanes <= 32, "a block of activations must fill whole vectors");
 
 struct Words {
@@ -58,7 +60,8 @@ BITMILL_INLINE Words words(Batch<T> a) {
 BITMILL_INLINE Words splat(std::uint32_t value) { return {Batch<std::uint32_t>(value)}; }
 BITMILL_INLINE Floats splat(float value) { return {Batch<float>(value)}; }
 
-BITMILL_INLINE Words pinned(Words a) {
+template <class Vector>
+BITMILL_INLINE Vector pinned(Vector a) {
   BITMILL_PIN(a.v.data);
   return a;
 }
@@ -206,24 +209,16 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
 }
 
 template <class Entry>
-BITMILL_INLINE RowPointers find_entries(const Entry* table, Words index) {
-  auto indices = to_array(index);
-  BITMILL_PIN_MEMORY(indices);
+BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
+  const auto* indices = reinterpret_cast<const std::byte*>(&index);
   RowPointers entries;
   BITMILL_UNROLL
-  for (std::size_t lane = 0; lane < lanes; ++lane)
-    entries[lane] = reinterpret_cast<const std::byte*>(table + indices[lane]);
-  return entries;
-}
-
-BITMILL_INLINE Words lookup(const std::uint32_t* table, Words index) {
-  return load_word(find_entries(table, index), 0);
-}
-
-BITMILL_INLINE void lookup(const std::uint64_t* table, Words index, Words& low, Words& high) {
-  const RowPointers entries = find_entries(table, index);
-  low = load_word(entries, 0);
-  high = load_word(entries, 4);
+  for (std::size_t lane = 0; lane < lanes; ++lane) {
+    entries[lane] =
+        reinterpret_cast<const std::byte*>(table + read<std::uint32_t>(indices + 4 * lane));
+  }
+  out[0] = load_word(entries, 0);
+  if constexpr (sizeof(Entry) == 8) out[1] = load_word(entries, 4);
 }
 
 BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset, Words* out) {
@@ -241,6 +236,35 @@ BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset,
     out[3] = {xsimd::zip_hi(back02, back13)};
   } else {
     for (std::size_t i = 0; i < 4; ++i) out[i] = load_word(rows, offset + 4 * i);
+  }
+}
+
+// Lanes along the rows
+
+inline constexpr std::size_t lanes_along = lanes;
+
+template <class Unsigned>
+BITMILL_INLINE Words load_along(const std::byte* const* rows, std::size_t offset) {
+  if constexpr (sizeof(Unsigned) == 4) {
+    return read<Words>(rows[0] + offset);
+  } else if constexpr (lanes == 4) {
+    const Batch<std::uint64_t> shorts(read<std::uint64_t>(rows[0] + offset));
+    return words(
+        xsimd::zip_lo(view<std::uint16_t>(shorts), Batch<std::uint16_t>(std::uint16_t{0})));
+  } else {
+    return {Batch<std::uint32_t>::load_unaligned(
+        read<std::array<Unsigned, lanes>>(rows[0] + offset).data())};
+  }
+}
+BITMILL_INLINE Floats load_halves_along(const std::byte* const* rows, std::size_t offset) {
+  return low_half(load_along<std::uint16_t>(rows, offset));
+}
+BITMILL_INLINE Floats repeat_along(const std::byte* from) { return load_floats(from); }
+
+BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
+  for (std::size_t row = 0; row < 4; ++row) {
+    const auto sums = read<std::array<float, lanes>>(&four[row]);
+    to[row] += std::accumulate(sums.begin(), sums.end(), 0.0F);
   }
 }
 

@@ -4,6 +4,8 @@
 //   step 0   | row 0, k 0-3 | row 1, k 0-3 | ...         of these blocks
 //   step 1   | row 0, k 4-7 | row 1, k 4-7 | ...
 
+inline constexpr std::size_t panel_rows = panel_vectors * lanes;
+
 /// A block's floats and minimums, and the part of a policy's sink that takes them.
 template <CodeShape S>
 struct BlockFactors {
@@ -45,10 +47,10 @@ BITMILL_NOINLINE void unpack_codes(const Band& band, std::byte* panel) {
   const std::size_t blocks = band.cols / layout_of<F>.weights;
   BITMILL_NO_UNROLL
   for (std::size_t vector = 0; vector < panel_vectors; ++vector) {
-    BandReader<F> reader(band, vector);
+    const BlockReader<F> reader(band, vector * lanes);
     CodeBlockOf<F>* out = reinterpret_cast<CodeBlockOf<F>*>(panel) + vector;
     for (std::size_t block = 0; block < blocks; ++block) {
-      Policy<F>::decode(reader.next(), out[block * panel_vectors]);
+      Policy<F>::decode(reader.fetch(block), out[block * panel_vectors]);
     }
   }
 }

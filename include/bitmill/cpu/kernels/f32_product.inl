@@ -1,51 +1,67 @@
-// Float weights times float activations.
+// Block formats times activations that stay floats, through a panel of dequantized weights.
 //
-// Both kernels sum each run of 32 products from zero with fused multiply-adds, then add the runs in
-// ascending k. That gives them the same bits, rounds less than one long chain would, and lets the
-// chains of successive runs overlap in the pipeline.
+// Each run of 64 products is summed from zero with fused multiply-adds, and the runs are added in
+// ascending k. That rounds less than one long chain would.
 
-/// The sink that multiplies a run of weights as they are decoded.
-struct RunSink {
-  const std::byte* x;
-  Floats sum;
+inline constexpr std::size_t column_run = 64;
+inline constexpr std::size_t column_panel_cols = 256;  // the longest block
 
-  BITMILL_INLINE void weight(std::size_t k, Floats value) {
-    sum = fma(value, splat(read<float>(x + k * sizeof(float))), sum);
-  }
+/// One k of a panel's rows.
+struct Column {
+  Floats vectors[panel_vectors];
 };
 
-template <Format F>
-void stream_floats(const Band& band, const std::byte* token, float* sums) {
-  BandReader<F> reader(band, 0);
-  typename BandReader<F>::Padding padding;
-  std::array<std::byte, Layout::float_run * sizeof(float)> padded_token;
-  const std::size_t cols = band.cols;
+/// The signed byte at `index` of each lane.
+BITMILL_INLINE Floats byte_to_float(Words bytes, std::size_t index) {
+  return to_floats(shift_right_signed(bytes << static_cast<int>(24 - 8 * index), 24));
+}
 
-  Floats sum = splat(0.0F);
-  for (std::size_t k = 0; k < cols; k += Layout::float_run) {
-    RunSink run{token + k * sizeof(float), splat(0.0F)};
-    if (cols - k < Layout::float_run) [[unlikely]] {
-      reader.pad_last(cols - k, padding);
-      padded_token = {};
-      std::memcpy(padded_token.data(), run.x, (cols - k) * sizeof(float));
-      run.x = padded_token.data();
+/// Evaluates Layout's formula over a block.
+template <CodeShape S>
+void expand_block(const CodeBlock<S>& block, int zero, Column* out, std::size_t vector) {
+  const Words zeros = splat_byte(static_cast<std::uint32_t>(zero));
+  for (std::size_t k = 0; k < S.weights; k += 16) {
+    const Floats scale =
+        block.factors[0] * byte_to_float(block.group_scale_at(k / step_weights), 0);
+    Floats offset = splat(0.0F);
+    if constexpr (S.offset) offset = block.factors[1];
+    if constexpr (S.minimums() != 0) {
+      const std::size_t group = k / S.group;
+      offset = offset * byte_to_float(block.minimum_bytes[group / 4], group % 4);
     }
-    Policy<F>::decode(reader.next(), run);
-    sum = sum + run.sum;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 16; ++i) {
+      const Words codes = block.words[(k + i) / step_weights];
+      const Floats code = byte_to_float(S.has_zero ? sub_bytes(codes, zeros) : codes, i % 4);
+      out[k + i].vectors[vector] = S.offset ? fma(code, scale, offset) : code * scale;
+    }
   }
-  store_floats(sums, sum);
+}
+
+/// Going through the panel of codes saves compiling each format's decoder a third time.
+template <Format F>
+void unpack_columns(const Band& band, std::byte* panel) {
+  constexpr Layout layout = layout_of<F>;
+  static_assert(column_panel_cols % layout.weights == 0);
+  CodeBlockOf<F> blocks[column_panel_cols / layout.weights * panel_vectors];
+  unpack_codes<F>(band, reinterpret_cast<std::byte*>(blocks));
+  for (std::size_t i = 0; i < band.cols / layout.weights * panel_vectors; ++i) {
+    Column* columns = reinterpret_cast<Column*>(panel) + i / panel_vectors * layout.weights;
+    expand_block(blocks[i], layout.zero, columns, i % panel_vectors);
+  }
 }
 
 template <std::size_t Tokens>
-void multiply_floats(const std::byte* panel, const std::byte* const* tokens, std::size_t cols,
-                     float* sums) {
-  const auto* w = reinterpret_cast<const FloatColumn*>(panel);
-  for (std::size_t first = 0; first < cols; first += Layout::float_run) {
+void multiply_columns(const Band& band, const std::byte* panel, const std::byte* const* tokens,
+                      float* sums) {
+  const std::size_t cols = band.cols;
+  const auto* w = reinterpret_cast<const Column*>(panel);
+  for (std::size_t first = 0; first < cols; first += column_run) {
     Floats tile[Tokens * panel_vectors];
     BITMILL_UNROLL
     for (Floats& sum : tile) sum = splat(0.0F);
 
-    const std::size_t end = (std::min)(first + Layout::float_run, cols);
+    const std::size_t end = (std::min)(first + column_run, cols);
     for (std::size_t k = first; k < end; ++k) {
       BITMILL_UNROLL
       for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {

@@ -77,27 +77,28 @@ struct MultiplyingSink : BlockFactors<S> {
 };
 
 template <Format F>
-void stream_codes(const Band& band, const std::byte* token, float* sums) {
+void multiply_codes_fused(const Band& band, const std::byte* /*panel*/,
+                          const std::byte* const* tokens, float* sums) {
   constexpr CodeShape shape = shape_of(layout_of<F>);
-  const auto* x = reinterpret_cast<const ActivationBlock<shape>*>(token);
-  const auto* const end = x + band.cols / shape.weights;
-  BandReader<F> reader(band, 0);
-  Floats sum = splat(0.0F);
-  for (; x != end; ++x) {
+  const auto* x = reinterpret_cast<const ActivationBlock<shape>*>(tokens[0]);
+  const std::size_t blocks = band.cols / shape.weights;
+  const BlockReader<F> reader(band, 0);
+  Floats sum = load_floats(sums);
+  for (std::size_t block = 0; block < blocks; ++block, ++x) {
     MultiplyingSink<shape> sink(*x);
-    Policy<F>::decode(reader.next(), sink);
+    Policy<F>::decode(reader.fetch(block), sink);
     sum = sink.sum.finish(*x, sink, sum);
   }
   store_floats(sums, sum);
 }
 
 template <CodeShape S, std::size_t Tokens>
-void multiply_codes(const std::byte* panel, const std::byte* const* tokens, std::size_t cols,
+void multiply_codes(const Band& band, const std::byte* panel, const std::byte* const* tokens,
                     float* sums) {
   // A short run is finished for one token before the next begins, which keeps its 16-bit sums out
   // of the registers that the totals need.
   constexpr std::size_t stride = S.run <= 2 ? S.run : 1;
-  constexpr std::size_t unrolled = 8;
+  constexpr std::size_t unrolled = S.run <= 4 ? 4 : 8;
   constexpr std::size_t parts = S.steps() / unrolled;
 
   const ActivationBlock<S>* x[Tokens];
@@ -106,7 +107,8 @@ void multiply_codes(const std::byte* panel, const std::byte* const* tokens, std:
     x[t] = reinterpret_cast<const ActivationBlock<S>*>(tokens[t]);
   const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
 
-  for (std::size_t block = 0; block < cols / S.weights; ++block, w += panel_vectors) {
+  const std::size_t blocks = band.cols / S.weights;
+  for (std::size_t block = 0; block < blocks; ++block, w += panel_vectors) {
     BlockSum<S> tile[Tokens * panel_vectors];
     BITMILL_UNROLL
     for (std::size_t i = 0; i < Tokens * panel_vectors; ++i)

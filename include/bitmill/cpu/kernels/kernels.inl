@@ -2,12 +2,16 @@
 //
 // Beyond the operations of formats/scalar_ops.hpp, that header defines
 //
-//   panel_vectors, int8_tile_tokens, f32_tile_tokens   the tile that fills its registers
+//   panel_vectors                                      vectors of rows in a tile
+//   Int8Tiles, ColumnTiles, DotTiles                   the counts of tokens to compile each kernel
+//                                                      for, from 1 to what fills the registers
 //   load_floats(from), store_floats(to, floats)        at any alignment
 //   fma(a, b, c), to_floats(int32s), as_words(floats), shift_right_signed(words, count)
-//   pinned(words)                                      the value, through BITMILL_PIN
+//   pinned(vector)                                      the value, through BITMILL_PIN
 //   max_int(a, b), max_lane(a)                         over non-negative 32-bit integers
 //   store_rounded(to, floats)                          to nearest, as one signed byte a lane
+//   repeat_along(from)                                 `lanes_along` floats, once for each row
+//   add_row_sums(four_vectors, to)                     each row's lanes, summed as a binary tree
 //
 // and these, where "pairs" are lanes of two 16-bit integers:
 //
@@ -19,69 +23,63 @@
 // clang-format off
 #include "bitmill/formats/policies.inl"
 
-#include "bitmill/cpu/kernels/band.inl"
+#include "bitmill/cpu/kernels/band_reader.inl"
 #include "bitmill/cpu/kernels/quantize_token.inl"
 #include "bitmill/cpu/kernels/code_panel.inl"
 #include "bitmill/cpu/kernels/int8_product.inl"
-#include "bitmill/cpu/kernels/float_panel.inl"
 #include "bitmill/cpu/kernels/f32_product.inl"
+#include "bitmill/cpu/kernels/float_product.inl"
 // clang-format on
 
 /// A panel stays in L1 while every token passes it, and must leave room for them.
 inline constexpr std::size_t panel_budget = 16 * 1024;
 
-constexpr std::size_t panel_cols_for(const Layout& layout, std::size_t bytes_per_weight) {
-  return round_up(panel_budget / (panel_rows * bytes_per_weight), layout.decoded_weights());
+template <Format F, std::size_t... T>
+constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
+  constexpr Layout layout = layout_of<F>;
+  constexpr CodeShape shape = shape_of(layout);
+  static_assert(fits_16_bits(shape.run, reach_of(layout)), "a run overflows its 16-bit sums");
+  static_assert(layout.max_code < 128, "dot_pairs would saturate");
+  static_assert(layout.group != 0 || shape.run <= 4 || shape.runs() == 1,
+                "strips may come in any order, so a run must be within one or span them all");
+  constexpr std::size_t cols = round_up(panel_budget / panel_rows, layout.weights);
+  return {.token_block_cols = layout.weights,
+          .token_block_bytes = sizeof(ActivationBlock<shape>),
+          .quantize = quantize_token<shape, layout.zero>,
+          .fused = {lanes, {1}, {multiply_codes_fused<F>}},
+          .fused_limit = 1,
+          .from_panel = {panel_rows, {T...}, {multiply_codes<shape, T>...}},
+          .unpack = unpack_codes<F>,
+          .panel_cols = cols,
+          .panel_bytes = cols / layout.weights * panel_vectors * sizeof(CodeBlock<shape>)};
 }
 
 template <Format F, std::size_t... T>
 constexpr KernelSet make_f32_kernels(std::index_sequence<T...>) {
-  constexpr std::size_t cols = panel_cols_for(layout_of<F>, sizeof(float));
-  KernelSet set{.lanes = lanes,
-                .panel_rows = panel_rows,
-                .panel_cols = cols,
-                .panel_bytes = cols * sizeof(FloatColumn),
-                .tile_tokens = sizeof...(T),
-                .token_block_cols = 1,
-                .token_block_bytes = sizeof(float),
-                .quantize = nullptr,
-                .stream = nullptr,
-                .unpack = unpack_floats<F>,
-                .multiply = {multiply_floats<T + 1>...}};
-  if constexpr (layout_of<F>.codes == Codes::floats) set.stream = stream_floats<F>;
-  return set;
+  return {.from_panel = {panel_rows, {T...}, {multiply_columns<T>...}},
+          .unpack = unpack_columns<F>,
+          .panel_cols = column_panel_cols,
+          .panel_bytes = column_panel_cols * sizeof(Column)};
 }
-
-template <Format F>
-inline constexpr KernelSet f32_kernels =
-    make_f32_kernels<F>(std::make_index_sequence<f32_tile_tokens>());
 
 template <Format F, std::size_t... T>
-constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
-  constexpr Layout layout = layout_of<F>;
-  if constexpr (layout.codes == Codes::floats) {
-    return f32_kernels<F>;  // their blocks hold one weight, and rounding a block of one is exact
-  } else {
-    constexpr CodeShape shape = shape_of(layout);
-    static_assert(fits_16_bits(shape.run, reach_of(layout)), "a run overflows its 16-bit sums");
-    static_assert(fits_16_bits(1, layout.max_code), "dot_pairs would saturate");
-    static_assert(layout.group != 0 || shape.run <= 4 || shape.runs() == 1,
-                  "strips may come in any order, so a run must be within one or span them all");
-    constexpr std::size_t cols = panel_cols_for(layout, 1);
-    return {.lanes = lanes,
-            .panel_rows = panel_rows,
-            .panel_cols = cols,
-            .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>),
-            .tile_tokens = sizeof...(T),
-            .token_block_cols = shape.weights,
-            .token_block_bytes = sizeof(ActivationBlock<shape>),
-            .quantize = quantize_token<shape, layout.zero>,
-            .stream = stream_codes<F>,
-            .unpack = unpack_codes<F>,
-            .multiply = {multiply_codes<shape, T + 1>...}};
-  }
+constexpr KernelSet make_float_kernels(std::index_sequence<T...>) {
+  return {.fused = {dot_rows, {T...}, {multiply_floats_fused<F, T>...}},
+          .fused_limit = 16,
+          .from_panel = {dot_rows, {T...}, {multiply_floats<T>...}},
+          .unpack = unpack_floats<F>,
+          .panel_cols = dot_run,
+          .panel_bytes = dot_run * dot_rows * sizeof(float)};
 }
 
 template <Format F>
-inline constexpr KernelSet int8_kernels =
-    make_int8_kernels<F>(std::make_index_sequence<int8_tile_tokens>());
+const KernelSet& kernels(bool int8) {
+  if constexpr (layout_of<F>.codes == Codes::floats) {
+    static constexpr KernelSet floats = make_float_kernels<F>(DotTiles());
+    return floats;
+  } else {
+    static constexpr KernelSet rounded = make_int8_kernels<F>(Int8Tiles());
+    static constexpr KernelSet unrounded = make_f32_kernels<F>(ColumnTiles());
+    return int8 ? rounded : unrounded;
+  }
+}

@@ -27,13 +27,35 @@ BITMILL_INLINE Words unpack_signs(Words packed) {
   return with_parity((halves & splat(0x007F007FU)) | ((halves << 1) & splat(0x7F007F00U)));
 }
 
-/// Sixteen codes from two entries of eight.
-BITMILL_INLINE Strip lookup_strip(const std::uint64_t* codebook, Words first, Words second) {
-  Strip codes;
-  lookup(codebook, first, codes.word[0], codes.word[1]);
-  lookup(codebook, second, codes.word[2], codes.word[3]);
-  return codes;
-}
+/// The codebook indices of a whole block. They are all worked out before the first is used: a
+/// lookup reads its lanes back from memory, and would otherwise wait for the store each time.
+template <class Entry>
+struct Indices {
+  static constexpr std::size_t per_strip = 16 / sizeof(Entry);
+
+  Words index[16 * per_strip];
+
+  /// Sets indices 4i to 4i + 3: each is a byte of `lows` under `width` bits of `tops`. Those fields
+  /// start at bit 0 and lie `pitch` bits apart.
+  BITMILL_INLINE void set_four(std::size_t i, Words lows, Words tops = splat(0U),
+                               std::size_t width = 0, std::size_t pitch = 0) {
+    BITMILL_UNROLL
+    for (std::size_t j = 0; j < 4; ++j) {
+      const Words low = lane_bits(lows, 8 * j, 8);
+      index[4 * i + j] = width == 0 ? low : low | lane_bits(tops, pitch * j, width, 8);
+    }
+  }
+
+  /// The entries for weights k to k + 15.
+  BITMILL_INLINE Strip strip(const Entry* codebook, std::size_t k) const {
+    Strip entries;
+    BITMILL_UNROLL
+    for (std::size_t j = 0; j < per_strip; ++j) {
+      lookup(codebook, index[k / sizeof(Entry) + j], &entries.word[j * sizeof(Entry) / 4]);
+    }
+    return entries;
+  }
+};
 
 /// `zero` plus or minus each magnitude, by the 16 bits in one half of `signs`.
 BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t half, int zero) {

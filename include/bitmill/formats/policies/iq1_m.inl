@@ -9,27 +9,28 @@ struct Policy<Format::IQ1_M> {
 
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto indices = in.field<32>(0);
-    const Strip extras = in.strip(32);
+    const auto lows = in.field<32>(0);
+    const Strip nibbles = in.strip(32);
+    Indices<std::uint64_t> indices;
+    BITMILL_NO_UNROLL
+    for (std::size_t i = 0; i < 8; ++i)
+      indices.set_four(i, lows.word[i], nibbles.from_byte(2 * i), 3, 4);
+
     const Strip tail = in.strip(40);  // the scales are its second half
-    out.scale(low_half(lane_bits(tail.word[2], 12, 4) | lane_bits(tail.word[2], 28, 4, 4) |
-                       lane_bits(tail.word[3], 12, 4, 8) | lane_bits(tail.word[3], 28, 4, 12)) *
-              splat(0.125F));
+    const Words scale_bits = lane_bits(tail.word[2], 12, 4) | lane_bits(tail.word[2], 28, 4, 4) |
+                             lane_bits(tail.word[3], 12, 4, 8) | lane_bits(tail.word[3], 28, 4, 12);
+    out.scale(low_half(scale_bits) * splat(0.125F));
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
-      const Words extra = extras.from_byte(2 * i);
+      const Words shifts = nibbles.from_byte(2 * i);
       const Words scales = tail.from_byte(8 + i / 2 * 2) >> static_cast<int>(6 * (i % 2));
-      Words index[4];
-      BITMILL_UNROLL
-      for (std::size_t j = 0; j < 4; ++j)
-        index[j] = lane_bits(indices.word[i], 8 * j, 8) | lane_bits(extra, 4 * j, 3, 8);
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
+        const std::size_t k = 32 * i + 16 * half;
         const Strip codes =
-            lookup_strip(codebooks::iq1.data(), index[2 * half], index[2 * half + 1]);
-        out.codes(32 * i + 16 * half,
-                  shifted(codes, iq1_shift(extra, 8 * half + 3), iq1_shift(extra, 8 * half + 7)),
-                  odd_scale(scales, 3 * half, 3));
+            shifted(indices.strip(codebooks::iq1.data(), k), iq1_shift(shifts, 8 * half + 3),
+                    iq1_shift(shifts, 8 * half + 7));
+        out.codes(k, codes, odd_scale(scales, 3 * half, 3));
       }
     }
   }

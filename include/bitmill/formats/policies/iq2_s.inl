@@ -6,23 +6,22 @@ struct Policy<Format::IQ2_S> {
 
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(low_half(in.word(0)) * splat(0.125F));
-    const auto indices = in.field<32>(2);
-    const auto signs = in.field<32>(34);
+    const auto lows = in.field<32>(2);
     const Strip tail = in.strip(66);
+    Indices<std::uint64_t> indices;
+    BITMILL_NO_UNROLL
+    for (std::size_t i = 0; i < 8; ++i) indices.set_four(i, lows.word[i], tail.from_byte(i), 2, 2);
+
+    out.scale(low_half(in.word(0)) * splat(0.125F));
+    const auto signs = in.field<32>(34);
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
-      const Words tops = tail.from_byte(i);
       const Words scales = tail.from_byte(8 + i);
-      Words index[4];
-      BITMILL_UNROLL
-      for (std::size_t j = 0; j < 4; ++j)
-        index[j] = lane_bits(indices.word[i], 8 * j, 8) | lane_bits(tops, 2 * j, 2, 8);
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
-        const Strip magnitudes =
-            lookup_strip(codebooks::iq2_s.data(), index[2 * half], index[2 * half + 1]);
-        out.codes(32 * i + 16 * half, apply_signs(magnitudes, signs.word[i], half, layout.zero),
+        const std::size_t k = 32 * i + 16 * half;
+        const Strip magnitudes = indices.strip(codebooks::iq2_s.data(), k);
+        out.codes(k, apply_signs(magnitudes, signs.word[i], half, layout.zero),
                   odd_scale(scales, 4 * half, 4));
       }
     }

@@ -6,8 +6,13 @@ struct Policy<Format::IQ2_XS> {
 
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(low_half(in.word(0)) * splat(0.125F));
     const auto entries = in.field<64>(2);
+    Indices<std::uint64_t> indices;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 32; ++i)
+      indices.index[i] = lane_bits(entries.word[i / 2], 16 * (i % 2), 9);
+
+    out.scale(low_half(in.word(0)) * splat(0.125F));
     const Strip tail = in.strip(58);  // the scales are its second half
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
@@ -18,10 +23,9 @@ struct Policy<Format::IQ2_XS> {
       const Words scales = tail.from_byte(8 + i);
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
-        const Words pair = half == 0 ? first : second;
-        const Strip magnitudes =
-            lookup_strip(codebooks::iq2_xs.data(), lane_bits(pair, 0, 9), lane_bits(pair, 16, 9));
-        out.codes(32 * i + 16 * half, apply_signs(magnitudes, signs, half, layout.zero),
+        const std::size_t k = 32 * i + 16 * half;
+        const Strip magnitudes = indices.strip(codebooks::iq2_xs.data(), k);
+        out.codes(k, apply_signs(magnitudes, signs, half, layout.zero),
                   odd_scale(scales, 4 * half, 4));
       }
     }

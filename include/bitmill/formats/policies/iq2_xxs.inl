@@ -6,19 +6,21 @@ struct Policy<Format::IQ2_XXS> {
 
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(low_half(in.word(0)) * splat(0.125F));
     const auto groups = in.field<64>(2);
+    Indices<std::uint64_t> indices;
     BITMILL_NO_UNROLL
-    for (std::size_t group = 0; group < 8; ++group) {
-      const Words indices = groups.word[2 * group];
-      const Words signs = unpack_signs(groups.word[2 * group + 1]);
-      const Words scale = odd_scale(groups.word[2 * group + 1], 28, 4);
+    for (std::size_t i = 0; i < 8; ++i) indices.set_four(i, groups.word[2 * i]);
+
+    out.scale(low_half(in.word(0)) * splat(0.125F));
+    BITMILL_NO_UNROLL
+    for (std::size_t i = 0; i < 8; ++i) {
+      const Words signs = unpack_signs(groups.word[2 * i + 1]);
+      const Words scale = odd_scale(groups.word[2 * i + 1], 28, 4);
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
-        const Strip magnitudes =
-            lookup_strip(codebooks::iq2_xxs.data(), lane_bits(indices, 16 * half, 8),
-                         lane_bits(indices, 16 * half + 8, 8));
-        out.codes(32 * group + 16 * half, apply_signs(magnitudes, signs, half, layout.zero), scale);
+        const std::size_t k = 32 * i + 16 * half;
+        const Strip magnitudes = indices.strip(codebooks::iq2_xxs.data(), k);
+        out.codes(k, apply_signs(magnitudes, signs, half, layout.zero), scale);
       }
     }
   }

@@ -6,22 +6,22 @@ struct Policy<Format::IQ3_XXS> {
 
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+    const auto bytes = in.field<64>(2);
+    Indices<std::uint32_t> indices;
+    BITMILL_NO_UNROLL
+    for (std::size_t i = 0; i < 16; ++i) indices.set_four(i, bytes.word[i]);
+
     out.scale(low_half(in.word(0)) * splat(0.25F));
-    const auto indices = in.field<64>(2);
     const auto groups = in.field<32>(66);
     BITMILL_NO_UNROLL
-    for (std::size_t group = 0; group < 8; ++group) {
-      const Words signs = unpack_signs(groups.word[group]);
-      const Words scale = odd_scale(groups.word[group], 28, 4);
+    for (std::size_t i = 0; i < 8; ++i) {
+      const Words signs = unpack_signs(groups.word[i]);
+      const Words scale = odd_scale(groups.word[i], 28, 4);
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
-        Strip magnitudes;
-        BITMILL_UNROLL
-        for (std::size_t j = 0; j < 4; ++j) {
-          magnitudes.word[j] = lookup(codebooks::iq3_xxs.data(),
-                                      lane_bits(indices.word[2 * group + half], 8 * j, 8));
-        }
-        out.codes(32 * group + 16 * half, apply_signs(magnitudes, signs, half, layout.zero), scale);
+        const std::size_t k = 32 * i + 16 * half;
+        const Strip magnitudes = indices.strip(codebooks::iq3_xxs.data(), k);
+        out.codes(k, apply_signs(magnitudes, signs, half, layout.zero), scale);
       }
     }
   }

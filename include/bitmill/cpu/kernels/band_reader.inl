@@ -1,0 +1,36 @@
+// Finding the bytes of a Band, and prefetching those that come after.
+
+/// `Count` rows of a band, read `Step` bytes at a time.
+template <Format F, std::size_t Count, std::size_t Step>
+struct BandReader {
+  std::array<const std::byte*, Count> rows;
+  std::size_t lookahead;
+
+  BITMILL_INLINE BandReader(const Band& band, std::size_t first_row) : lookahead(band.lookahead) {
+    const std::size_t start = band.first_col / layout_of<F>.weights * layout_of<F>.bytes;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Count; ++i) rows[i] = band.row(first_row + i) + start;
+  }
+
+  /// Call it for every step. Short steps take turns, to ask about once a cache line.
+  BITMILL_INLINE void prefetch_for(std::size_t step) const {
+    constexpr std::size_t period = (std::max)(cache_line / Step, std::size_t{1});
+    if (step % period != 0) return;
+    BITMILL_UNROLL
+    for (const std::byte* row : rows)
+      prefetch<Step>(reinterpret_cast<std::uintptr_t>(row) + step * Step + lookahead);
+  }
+};
+
+/// One row a lane, a block at a time.
+template <Format F>
+struct BlockReader {
+  BandReader<F, lanes, layout_of<F>.bytes> reader;
+
+  BITMILL_INLINE BlockReader(const Band& band, std::size_t first_row) : reader(band, first_row) {}
+
+  BITMILL_INLINE Blocks fetch(std::size_t block) const {
+    reader.prefetch_for(block);
+    return {reader.rows, block * layout_of<F>.bytes};
+  }
+};
