@@ -14,9 +14,7 @@ target_include_directories(bitmill INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_
 bitmill_need_xsimd()
 find_package(Threads REQUIRED)
 target_link_libraries(bitmill INTERFACE Threads::Threads)
-# Only xsimd's headers: Debian's target also links to xtl, which it does not find and we do not use.
-target_include_directories(bitmill SYSTEM INTERFACE
-                           $<BUILD_INTERFACE:$<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>>)
+target_include_directories(bitmill SYSTEM INTERFACE $<BUILD_INTERFACE:${bitmill_xsimd_headers}>)
 
 if(BITMILL_TESTS OR BITMILL_EXAMPLES OR BITMILL_BENCH)
   include(cmake/own_targets.cmake)

@@ -2,31 +2,38 @@
 include(FetchContent)
 
 function(bitmill_fetch name repository tag)
-  message(STATUS "bitmill: ${name} is not installed; fetching ${tag}")
-  FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON)
+  message(STATUS "bitmill: no usable ${name} is installed; fetching ${tag}")
+  FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW ON ${ARGN})
   FetchContent_MakeAvailable(${name})
 endfunction()
 
+# For header-only projects, whose own builds would add their tests and install rules to ours.
+function(bitmill_fetch_headers name repository tag)
+  bitmill_fetch(${name} ${repository} ${tag} SOURCE_SUBDIR no-build)
+  FetchContent_GetProperties(${name} SOURCE_DIR folder)
+  set(${name}_folder ${folder} PARENT_SCOPE)
+endfunction()
+
+# Sets bitmill_xsimd_headers. Only the headers are taken: Debian's target also links to xtl, which
+# it does not find and we do not use.
 macro(bitmill_need_xsimd)
   if(NOT TARGET xsimd)
     find_package(xsimd CONFIG QUIET) # no version: its package accepts only its own major
   endif()
-  if(NOT TARGET xsimd)
-    bitmill_fetch(xsimd https://github.com/xtensor-stack/xsimd.git 14.2.0)
-  elseif(xsimd_VERSION AND xsimd_VERSION VERSION_LESS 8.1)
-    message(FATAL_ERROR "bitmill needs xsimd 8.1 or later, found ${xsimd_VERSION} in ${xsimd_DIR}")
+  if(TARGET xsimd AND NOT (xsimd_VERSION AND xsimd_VERSION VERSION_LESS 8.1))
+    set(bitmill_xsimd_headers $<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>)
+  else()
+    bitmill_fetch_headers(xsimd https://github.com/xtensor-stack/xsimd.git 14.2.0)
+    set(bitmill_xsimd_headers ${xsimd_folder}/include)
   endif()
 endmacro()
 
 macro(bitmill_need_eigen)
   find_package(Eigen3 CONFIG QUIET)
   if(NOT TARGET Eigen3::Eigen)
-    # Headers only: Eigen's own build would add its tests and install rules to ours.
-    FetchContent_Declare(eigen GIT_REPOSITORY https://gitlab.com/libeigen/eigen.git GIT_TAG 3.4.0
-                         GIT_SHALLOW ON SOURCE_SUBDIR headers-only)
-    FetchContent_MakeAvailable(eigen)
+    bitmill_fetch_headers(eigen https://gitlab.com/libeigen/eigen.git 3.4.0)
     add_library(Eigen3::Eigen INTERFACE IMPORTED)
-    target_include_directories(Eigen3::Eigen INTERFACE ${eigen_SOURCE_DIR})
+    target_include_directories(Eigen3::Eigen INTERFACE ${eigen_folder})
   endif()
 endmacro()
 

@@ -29,6 +29,11 @@ BITMILL_INLINE Strip bits(const Strip& s, std::size_t from, std::size_t width, s
            bits(s.word[2], from, width, to), bits(s.word[3], from, width, to)}};
 }
 
+BITMILL_INLINE Strip operator>>(const Strip& s, std::size_t count) {
+  const int n = static_cast<int>(count);
+  return {{s.word[0] >> n, s.word[1] >> n, s.word[2] >> n, s.word[3] >> n}};
+}
+
 BITMILL_INLINE Strip operator|(const Strip& a, const Strip& b) {
   return {
       {a.word[0] | b.word[0], a.word[1] | b.word[1], a.word[2] | b.word[2], a.word[3] | b.word[3]}};

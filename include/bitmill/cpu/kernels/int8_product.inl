@@ -67,8 +67,7 @@ struct MultiplyingSink : BlockFactors<S> {
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words group_scale) {
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 4; ++i)
-      sum.add(x, k / step_weights + i, strip.word[i], group_scale);
+    for (std::size_t i = 0; i < 4; ++i) sum.add(x, k / 16 * 4 + i, strip.word[i], group_scale);
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip) {

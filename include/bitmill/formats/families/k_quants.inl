@@ -18,14 +18,14 @@ BITMILL_INLINE Field<8> decode_six_bit_header(const Strip& header, Sink& out) {
   return {{bits(a, 0, 6), bits(c, 0, 4) | bits(a, 6, 2, 4)}};
 }
 
-/// One of a block's group scales, which lie a signed byte each in `scales`.
-template <std::size_t Groups>
-BITMILL_INLINE Words group_scale(const Field<Groups>& scales, std::size_t group) {
-  return byte_as_pair(scales.word[group / 4], group % 4);
-}
-
 /// Where 64 bytes hold 256 two-bit fields, each run of 32 bytes holds 128 weights, 32 to a pair of
 /// bits. This is the first weight of a strip's pair.
 constexpr std::size_t two_bit_position(std::size_t strip, std::size_t pair) {
   return 128 * (strip / 2) + 32 * pair + 16 * (strip % 2);
+}
+
+/// The scale of the group there, from sixteen signed bytes.
+BITMILL_INLINE Words two_bit_scale(const Strip& scales, std::size_t strip, std::size_t pair) {
+  return byte_as_pair(scales.word[strip / 2 * 2 + pair / 2] >> static_cast<int>(8 * (strip % 2)),
+                      2 * (pair % 2));
 }

@@ -15,13 +15,15 @@ struct Policy<Format::Q2_K> {
     const Strip groups = in.strip(0);
     const Strip scales = bits(groups, 0, 4);
     BITMILL_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) out.minimums(i, bits(groups.word[i], 4, 4));
+
+    BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 4; ++i) {
-      out.minimums(i, bits(groups.word[i], 4, 4));
       const Strip bytes = in.strip(16 + 16 * i);
       BITMILL_UNROLL
       for (std::size_t pair = 0; pair < 4; ++pair) {
-        const std::size_t k = two_bit_position(i, pair);
-        out.codes(k, bits(bytes, 2 * pair, 2), group_scale(scales, k / 16));
+        out.codes(two_bit_position(i, pair), bits(bytes, 2 * pair, 2),
+                  two_bit_scale(scales, i, pair));
       }
     }
   }

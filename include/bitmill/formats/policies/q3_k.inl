@@ -23,18 +23,15 @@ struct Policy<Format::Q3_K> {
       scales.word[i] = sub_bytes(six_bits, splat_byte(32));
     }
 
-    BITMILL_UNROLL
-    for (std::size_t half = 0; half < 2; ++half) {
-      const Strip third = in.strip(16 * half);
+    const Strip thirds[2] = {in.strip(0), in.strip(16)};
+    BITMILL_NO_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) {
+      const Strip bytes = in.strip(32 + 16 * i);
+      const Strip third = thirds[i % 2] >> (4 * (i / 2));
       BITMILL_UNROLL
-      for (std::size_t i = half; i < 4; i += 2) {
-        const Strip bytes = in.strip(32 + 16 * i);
-        BITMILL_UNROLL
-        for (std::size_t pair = 0; pair < 4; ++pair) {
-          const std::size_t k = two_bit_position(i, pair);
-          out.codes(k, bits(bytes, 2 * pair, 2) | bits(third, k / 32, 1, 2),
-                    group_scale(scales, k / 16));
-        }
+      for (std::size_t pair = 0; pair < 4; ++pair) {
+        out.codes(two_bit_position(i, pair), bits(bytes, 2 * pair, 2) | bits(third, pair, 1, 2),
+                  two_bit_scale(scales, i, pair));
       }
     }
   }

@@ -9,15 +9,13 @@ struct Policy<Format::Q4_K> {
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
     const Field<8> scales = decode_six_bit_header(in.strip(0), out);
-    BITMILL_UNROLL
+    BITMILL_NO_UNROLL
     for (std::size_t run = 0; run < 4; ++run) {
-      const Strip first = in.strip(16 + 32 * run);
-      const Strip second = in.strip(32 + 32 * run);
+      const Strip bytes[2] = {in.strip(16 + 32 * run), in.strip(32 + 32 * run)};
       BITMILL_UNROLL
-      for (std::size_t half = 0; half < 2; ++half) {
-        const std::size_t group = 2 * run + half;
-        out.codes(32 * group, nibbles(first, half), group_scale(scales, group));
-        out.codes(32 * group + 16, nibbles(second, half), group_scale(scales, group));
+      for (std::size_t i = 0; i < 4; ++i) {
+        out.codes(64 * run + 16 * i, nibbles(bytes[i % 2], i / 2),
+                  byte_as_pair(scales.from_byte(2 * run), i / 2));
       }
     }
   }

@@ -9,15 +9,15 @@ struct Policy<Format::Q5_K> {
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
     const Field<8> scales = decode_six_bit_header(in.strip(0), out);
-    const Strip fifth[2] = {in.strip(16), in.strip(32)};
-    BITMILL_UNROLL
+    const Strip fifths[2] = {in.strip(16), in.strip(32)};
+    BITMILL_NO_UNROLL
     for (std::size_t run = 0; run < 4; ++run) {
       const Strip bytes[2] = {in.strip(48 + 32 * run), in.strip(64 + 32 * run)};
       BITMILL_UNROLL
       for (std::size_t i = 0; i < 4; ++i) {
-        const std::size_t group = 2 * run + i / 2;
-        const Strip codes = nibbles(bytes[i % 2], i / 2) | bits(fifth[i % 2], group, 1, 4);
-        out.codes(64 * run + 16 * i, codes, group_scale(scales, group));
+        const Strip codes =
+            nibbles(bytes[i % 2], i / 2) | bits(fifths[i % 2] >> (2 * run), i / 2, 1, 4);
+        out.codes(64 * run + 16 * i, codes, byte_as_pair(scales.from_byte(2 * run), i / 2));
       }
     }
   }

@@ -10,7 +10,7 @@ struct Policy<Format::Q6_K> {
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
     out.scale(high_half(in.word(206)));
     const Strip scales = in.strip(192);
-    BITMILL_UNROLL
+    BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 4; ++i) {
       const Strip tops = in.strip(128 + 16 * i);
       BITMILL_UNROLL
@@ -21,7 +21,7 @@ struct Policy<Format::Q6_K> {
           const std::size_t pair = 2 * half + run;
           const std::size_t k = two_bit_position(i, pair);
           out.codes(k, nibbles(bytes, half) | bits(tops, 2 * pair, 2, 4),
-                    group_scale(scales, k / 16));
+                    two_bit_scale(scales, i, pair));
         }
       }
     }

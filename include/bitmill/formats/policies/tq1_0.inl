@@ -10,7 +10,7 @@ struct Policy<Format::TQ1_0> {
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
     out.scale(high_half(in.word(50)));
-    BITMILL_UNROLL
+    BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 3; ++i) {
       Strip fractions = in.strip(16 * i);
       BITMILL_UNROLL

@@ -1,0 +1,124 @@
+// Multiplies every matrix of a GGUF model by random activations, and reports on each.
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bitmill/formats/registry.hpp"
+#include "trial.hpp"
+
+namespace demo {
+namespace {
+
+using namespace bitmill;
+
+/// Rounding activations to 8 bits costs under 1%. Far more means that something is wrong.
+constexpr double error_limit = 0.05;
+
+constexpr unsigned max_tokens = 4096;
+
+struct Options {
+  std::string path;
+  unsigned tokens = 1;
+  unsigned threads = 2;
+};
+
+Status usage_error(std::string_view problem, std::string_view argument) {
+  return {StatusCode::invalid_argument,
+          std::string(problem).append(argument).append(
+              "\nusage: demo [model.gguf] [--tokens M] [--threads T]")};
+}
+
+Result<Options> parse(const std::vector<std::string_view>& arguments) {
+  Options options;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string_view argument = arguments[i];
+    if (argument == "--tokens" || argument == "--threads") {
+      unsigned& number = argument == "--tokens" ? options.tokens : options.threads;
+      const std::string_view text = ++i < arguments.size() ? arguments[i] : "";
+      const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+      if (error != std::errc() || end != text.data() + text.size())
+        return usage_error("a whole number must follow ", argument);
+    } else if (argument.starts_with("-") || !options.path.empty()) {
+      return usage_error("unexpected argument ", argument);
+    } else {
+      options.path = argument;
+    }
+  }
+  if (options.tokens == 0 || options.tokens > max_tokens)
+    return usage_error("--tokens must be from 1 to ", std::to_string(max_tokens));
+  if (options.path.empty()) options.path = SAMPLE_MODEL;
+  return options;
+}
+
+/// A name from a file may hold anything, terminal escapes included.
+std::string printable(std::string_view name) {
+  return detail::gguf::escape(name, detail::gguf::NonAscii::escape);
+}
+
+void print_row(const GgufTensor& tensor, const Trial& trial, unsigned tokens, int name_width) {
+  std::string shape = std::to_string(tensor.rows) + " x " + std::to_string(tensor.cols);
+  if (tensor.experts > 1) shape.insert(0, std::to_string(tensor.experts) + " x ");
+  const double operations =
+      2.0 * tokens * static_cast<double>(tensor.experts * tensor.rows * tensor.cols);
+  std::printf("%-*s  %-7s  %18s  %-23s  %7.1e  %7.1f\n", name_width, printable(tensor.name).c_str(),
+              std::string(name(tensor.format)).c_str(), shape.c_str(), trial.kernel.c_str(),
+              trial.error, 1e-9 * operations / trial.seconds);
+  std::fflush(stdout);
+}
+
+Status run(const Options& options) {
+  const auto model = GgufFile::open(options.path);
+  if (!model.ok()) return model.status();
+  auto context = Context::create({.threads = options.threads});
+  if (!context.ok()) return context.status();
+  for (const std::string& warning : model->warnings())
+    std::printf("warning: %s\n", warning.c_str());
+
+  std::size_t longest_name = 6;
+  for (const GgufTensor& tensor : model->tensors())
+    longest_name = std::max(longest_name, tensor.name.size());
+  const int name_width = static_cast<int>(std::min<std::size_t>(longest_name, 48));
+  std::printf("%-*s  %-7s  %18s  %-23s  %7s  %7s\n", name_width, "tensor", "format", "N x K",
+              "kernel", "error", "GOP/s");
+
+  std::size_t multiplied = 0, skipped = 0, wrong = 0;
+  for (const GgufTensor& tensor : model->tensors()) {
+    if (tensor.rank < 2) continue;  // norms and biases
+    const auto trial = try_tensor(*context, *model, tensor, options.tokens);
+    if (!trial.ok()) {
+      std::printf("%-*s  skipped: %s\n", name_width, printable(tensor.name).c_str(),
+                  trial.status().message().c_str());
+      ++skipped;
+      continue;
+    }
+    print_row(tensor, *trial, options.tokens, name_width);
+    ++multiplied;
+    if (!(trial->error <= error_limit)) ++wrong;
+  }
+
+  std::printf(
+      "\n%zu matrices multiplied and %zu skipped, with M = %u on %u threads.\n"
+      "The error is relative to the product with the dequantized weights. Each matrix is timed\n"
+      "on its own, so one that fits in the cache runs faster here than within its model.\n",
+      multiplied, skipped, options.tokens, context->threads());
+  if (multiplied == 0) return {StatusCode::unsupported, "the model has no matrix to multiply"};
+  if (wrong != 0)
+    return {StatusCode::invalid_file,
+            std::to_string(wrong) + " products are not finite or are off by over 5%"};
+  return {};
+}
+
+}  // namespace
+}  // namespace demo
+
+int main(int argc, char** argv) {
+  const auto options = demo::parse({argv + 1, argv + argc});
+  const bitmill::Status status = options.ok() ? demo::run(*options) : options.status();
+  if (!status.ok()) std::fprintf(stderr, "demo: %s\n", status.message().c_str());
+  return status.ok() ? 0 : 1;
+}

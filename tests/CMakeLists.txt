@@ -1,0 +1,47 @@
+bitmill_need_gtest()
+include(GoogleTest)
+
+function(bitmill_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_include_directories(${name} PRIVATE .)
+  target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} bitmill_own GTest::gtest_main)
+  gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+endfunction()
+
+add_library(bitmill_reference STATIC cpu/reference.cpp)
+target_include_directories(bitmill_reference PUBLIC .)
+target_link_libraries(bitmill_reference PUBLIC bitmill_own)
+
+bitmill_test(bitmill_tests
+  SOURCES core/half_test.cpp core/rows_test.cpp
+          formats/dequantize_test.cpp formats/quantize_test.cpp formats/registry_test.cpp
+          cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
+          cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
+          cpu/thread_pool_test.cpp
+  LIBRARIES bitmill_reference bitmill_support)
+
+file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
+bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})
+
+# Alone, because it replaces operator new.
+bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES bitmill_support)
+
+# The tests' own code needs no speed, and compiles in half the time without it. A file that
+# instantiates kernels is the exception: the linker may pick its copies for all the others.
+if(NOT MSVC)
+  foreach(target bitmill_tests bitmill_gguf_tests bitmill_allocation_tests)
+    target_compile_options(${target} PRIVATE -O0)
+  endforeach()
+  set_source_files_properties(cpu/front_door_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  include(flags/flags.cmake)
+endif()
+
+if(TARGET bitmill_demo)
+  add_test(NAME Demo.MultipliesTheSample
+           COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/examples/sample.gguf)
+  add_test(NAME Demo.NamesAForeignFile COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/LICENSE)
+  set_tests_properties(Demo.NamesAForeignFile PROPERTIES PASS_REGULAR_EXPRESSION "not a GGUF file")
+  add_test(NAME Quickstart.Runs COMMAND bitmill_quickstart)
+endif()

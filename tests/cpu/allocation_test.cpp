@@ -1,0 +1,85 @@
+#include <atomic>
+#include <cstdlib>
+#include <new>
+#include <vector>
+
+#include "support/library.hpp"
+#include "support/random_data.hpp"
+#include "support/test_helpers.hpp"
+
+namespace {
+
+std::atomic<long> allocations = 0;
+std::atomic<bool> exhausted = false;  // makes large, aligned allocations fail
+
+}  // namespace
+
+BITMILL_NOINLINE void* operator new(std::size_t size) {
+  ++allocations;
+  if (void* memory = std::malloc(size + 1)) return memory;
+  throw std::bad_alloc();
+}
+BITMILL_NOINLINE void* operator new(std::size_t size, std::align_val_t alignment,
+                                    const std::nothrow_t&) noexcept {
+  ++allocations;
+  const auto align = static_cast<std::size_t>(alignment);
+  return exhausted ? nullptr : std::aligned_alloc(align, bitmill::detail::round_up(size, align));
+}
+BITMILL_NOINLINE void operator delete(void* memory) noexcept { std::free(memory); }
+BITMILL_NOINLINE void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+BITMILL_NOINLINE void operator delete(void* memory, std::align_val_t) noexcept {
+  std::free(memory);
+}
+BITMILL_NOINLINE void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
+  std::free(memory);
+}
+
+namespace bitmill::support {
+namespace {
+
+constexpr std::size_t n = 300, k = 512;
+
+TEST(Allocation, NoneAfterTheFirstCallAtASize) {
+  const auto x = random_floats(40 * k, 1);
+  std::vector<float> y(40 * n);
+  for (const FormatInfo& info : formats()) {
+    const auto bytes = random_weights(info.format, n, k, 2);
+    auto context = Context::create({.threads = 2});
+    const auto count_for_every_kernel = [&] {
+      const long before = allocations;
+      for (const Activations activations : {Activations::int8, Activations::f32}) {
+        for (const std::size_t m : {1U, 8U, 40U}) {
+          if (!matmul(*context, {x.data(), m, k}, {info.format, bytes, n, k}, {y.data(), m, n},
+                      {activations})
+                   .ok())
+            return -1L;
+        }
+      }
+      return allocations - before;
+    };
+    EXPECT_GT(count_for_every_kernel(), 0) << info.name;
+    EXPECT_EQ(count_for_every_kernel(), 0) << info.name;
+  }
+}
+
+TEST(Allocation, FailureIsAStatusAndTheContextLivesOn) {
+  const auto bytes = random_weights(Format::Q4_0, n, k, 1);
+  const auto x = random_floats(k, 2);
+  std::vector<float> y(n, 7.0F);
+  auto context = Context::create();
+  const auto call = [&] {
+    return matmul(*context, {x.data(), 1, k}, {Format::Q4_0, bytes, n, k}, {y.data(), 1, n});
+  };
+
+  exhausted = true;
+  const Status product = call();
+  const Status creation = Context::create().status();
+  exhausted = false;
+  EXPECT_TRUE(refused(product, {"cannot allocate"}, StatusCode::resource_exhausted));
+  EXPECT_TRUE(refused(creation, {"no memory"}, StatusCode::resource_exhausted));
+  EXPECT_EQ(y, std::vector<float>(n, 7.0F));
+  ASSERT_OK(call());
+}
+
+}  // namespace
+}  // namespace bitmill::support

@@ -1,0 +1,92 @@
+#include "bitmill/cpu/context.hpp"
+
+#include <cstdlib>
+#include <string>
+
+#include "support/test_helpers.hpp"
+
+namespace bitmill::support {
+namespace {
+
+using detail::CpuReport;
+
+Isa best_for(const CpuReport& report) { return detail::isas_for(report).span().back(); }
+
+// As a Skylake-SP reports them.
+constexpr std::uint32_t leaf1 = 0x7FFEFBFF;
+constexpr std::uint32_t leaf7 = 0xD39FFFFB;
+
+TEST(Detection, NeedsTheCpuAndTheOperatingSystem) {
+  EXPECT_EQ(best_for({leaf1, leaf7, 0xE7}), Isa::avx512);
+  EXPECT_EQ(best_for({leaf1, leaf7, 0x07}), Isa::avx2);
+  EXPECT_EQ(best_for({leaf1, leaf7, 0x03}), Isa::portable);
+  EXPECT_EQ(best_for({leaf1 & ~(1U << 27), leaf7, 0xE7}), Isa::portable) << "OSXSAVE clear";
+  EXPECT_EQ(best_for({}), Isa::portable);
+}
+
+TEST(Detection, NeedsEveryExtensionThatTheKernelsUse) {
+  for (const int bit : {12, 28, 29})
+    EXPECT_EQ(best_for({leaf1 & ~(1U << bit), leaf7, 0xE7}), Isa::portable);
+  EXPECT_EQ(best_for({leaf1, leaf7 & ~(1U << 5), 0xE7}), Isa::portable);
+  for (const int bit : {16, 17, 30, 31})
+    EXPECT_EQ(best_for({leaf1, leaf7 & ~(1U << bit), 0xE7}), Isa::avx2);
+}
+
+#if BITMILL_X86_64 && defined(__GNUC__)
+TEST(Detection, AgreesWithTheCompilersOwn) {
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw");
+  EXPECT_EQ(supported_isas().back(), avx512 ? Isa::avx512 : avx2 ? Isa::avx2 : Isa::portable);
+  EXPECT_EQ(supported_isas()[0], Isa::portable);
+}
+#endif
+
+TEST(Overrides, OptionsOutrankTheVariable) {
+  constexpr std::array supported{Isa::portable, Isa::avx2};
+  EXPECT_EQ(*detail::resolve_isa(Isa::best, "", supported), Isa::avx2);
+  EXPECT_EQ(*detail::resolve_isa(Isa::best, "best", supported), Isa::avx2);
+  EXPECT_EQ(*detail::resolve_isa(Isa::best, "portable", supported), Isa::portable);
+  EXPECT_EQ(*detail::resolve_isa(Isa::avx2, "portable", supported), Isa::avx2);
+  EXPECT_TRUE(refused(detail::resolve_isa(Isa::avx512, "", supported).status(),
+                      {"ContextOptions", "avx512", "portable, avx2"}, StatusCode::unsupported));
+  EXPECT_TRUE(
+      refused(detail::resolve_isa(Isa::best, "sse9", supported).status(), {"BITMILL_ISA", "sse9"}));
+}
+
+TEST(Overrides, CreateReadsTheVariable) {
+  const char* outer = std::getenv("BITMILL_ISA");
+  const std::string saved = outer != nullptr ? outer : "";
+  setenv("BITMILL_ISA", "portable", 1);
+  EXPECT_EQ(Context::create()->isa(), Isa::portable);
+  setenv("BITMILL_ISA", "nonsense", 1);
+  EXPECT_TRUE(refused(Context::create().status(), {"nonsense"}));
+  setenv("BITMILL_ISA", "", 1);
+  EXPECT_EQ(Context::create()->isa(), supported_isas().back());
+  setenv("BITMILL_ISA", saved.c_str(), 1);
+}
+
+TEST(ThreadCounts, AreAsAskedUpToTheLimit) {
+  EXPECT_EQ(Context::create()->threads(), 1U);
+  EXPECT_EQ(Context::create({.threads = 5})->threads(), 5U);
+  EXPECT_TRUE(refused(Context::create({.threads = 4097}).status(), {"4097", "4096"}));
+}
+
+#if defined(__linux__)
+TEST(ThreadCounts, ZeroFollowsTheAffinityMask) {
+  cpu_set_t all;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);
+  const auto allowed = static_cast<std::size_t>(CPU_COUNT(&all));
+  EXPECT_EQ(Context::create({.threads = 0})->threads(),
+            std::min(allowed, detail::cgroup_cpus().value_or(allowed)));
+
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+  EXPECT_EQ(Context::create({.threads = 0})->threads(), 1U);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(all), &all), 0);
+}
+#endif
+
+}  // namespace
+}  // namespace bitmill::support

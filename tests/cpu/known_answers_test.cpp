@@ -1,0 +1,141 @@
+// Inputs that have broken other libraries, with answers worked out by arithmetic alone. This file
+// is also built with kernels of its own at -O0 and at -Ofast, so it judges some floats by their
+// bits.
+
+#include <bitmill/bitmill.hpp>
+#include <cmath>
+#include <vector>
+
+#include "support/flush_to_zero.hpp"
+#include "support/guarded_buffer.hpp"
+#include "support/test_helpers.hpp"
+
+#ifndef OWN_KERNELS
+#include "support/library.hpp"
+#endif
+
+namespace bitmill::support {
+namespace {
+
+constexpr std::uint16_t half_one = 0x3C00;
+
+/// One row of `blocks` equal blocks: `fill` in every byte, then `halves` from byte `at`.
+template <Format F>
+std::vector<std::byte> row_of(std::size_t blocks, int fill, std::vector<std::uint16_t> halves,
+                              std::size_t at = 0) {
+  const std::size_t size = format_info(F)->block_bytes;
+  std::vector<std::byte> bytes(blocks * size, static_cast<std::byte>(fill));
+  for (std::size_t block = 0; block < blocks; ++block)
+    std::memcpy(&bytes[block * size + at], halves.data(), 2 * halves.size());
+  return bytes;
+}
+
+class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
+ protected:
+  void SetUp() override { start(GetParam()); }
+
+  template <Format F>
+  Status multiply(MatrixView<const float> x, const WeightsView& w, MatrixView<float> y,
+                  Activations activations) {
+#ifdef OWN_KERNELS
+    return matmul<F>(context(), x, w, y, {activations});
+#else
+    return matmul(context(), x, w, y, {activations});  // already compiled
+#endif
+  }
+
+  /// Every result of the row times activations that are all `value`, over all kernels.
+  template <Format F>
+  std::vector<float> results(const std::vector<std::byte>& row, float value) {
+    const std::size_t k = row.size() / format_info(F)->block_bytes * format_info(F)->block_weights;
+    const GuardedBuffer w(row);
+    std::vector<float> all;
+    for (const Activations activations : {Activations::int8, Activations::f32}) {
+      for (const std::size_t m : {1U, 5U, 17U}) {
+        const std::vector<float> values(m * k, value);
+        const GuardedBuffer x(std::as_bytes(std::span(values)));
+        const GuardedBuffer y(std::as_bytes(std::span(values).first(m)));
+        EXPECT_TRUE(succeeded(multiply<F>({x.floats(), m, k}, {F, w.bytes(), 1, k},
+                                          {y.floats(), m, 1}, activations)));
+        all.insert(all.end(), y.floats(), y.floats() + m);
+      }
+    }
+    return all;
+  }
+
+  template <Format F>
+  void expect(const std::vector<std::byte>& row, float value, float answer) {
+    for (const float y : results<F>(row, value)) {
+#ifdef __FAST_MATH__
+      ASSERT_TRUE(detail::is_finite(y));
+      ASSERT_NEAR(y, answer, 1e-6 * std::abs(answer));
+#else
+      ASSERT_EQ(y, answer);
+#endif
+    }
+  }
+};
+
+TEST_P(KnownAnswers, Basics) {
+  const auto row = row_of<Format::Q4_0>(1, 0x99, {0x4000});
+  const std::vector<float> x(32, 1.0F);
+  float y = 0;
+  ASSERT_OK(multiply<Format::Q4_0>({x.data(), 1, 32}, {Format::Q4_0, row, 1, 32}, {&y, 1, 1},
+                                   Activations::f32));
+  EXPECT_EQ(y, 64.0F);
+}
+
+TEST_P(KnownAnswers, SixteenBitSaturation) {
+  expect<Format::IQ4_NL>(row_of<Format::IQ4_NL>(1, 0xFF, {half_one}), 127, 459232);
+}
+
+TEST_P(KnownAnswers, LongSixteenBitSums) {
+  expect<Format::TQ2_0>(row_of<Format::TQ2_0>(16, 0xAA, {half_one}, 64), 127, 520192);
+  expect<Format::TQ2_0>(row_of<Format::TQ2_0>(16, 0xFF, {half_one}, 64), 127, 2 * 520192);
+}
+
+TEST_P(KnownAnswers, NegatingMinus128) {
+  expect<Format::Q8_0>(row_of<Format::Q8_0>(1, 0x80, {half_one}), -127, 520192);
+}
+
+TEST_P(KnownAnswers, BlockSumBeyondAHalf) {
+  expect<Format::Q4_1>(row_of<Format::Q4_1>(1, 0, {half_one, half_one}), 4064, 130048);
+}
+
+TEST_P(KnownAnswers, SubnormalScale) {
+  const auto row = row_of<Format::Q8_0>(1, 64, {0x0001});
+  expect<Format::Q8_0>(row, 127, 127.0F / 8192);
+  const FlushToZero flushing;
+  expect<Format::Q8_0>(row, 127, 127.0F / 8192);
+}
+
+TEST_P(KnownAnswers, NothingIsReadPastTheEnd) {
+  expect<Format::Q4_0>(row_of<Format::Q4_0>(9, 0x99, {half_one}), 127, 36576);
+}
+
+TEST_P(KnownAnswers, EmptyBlocks) {
+  for (const float value : {0.0F, -0.0F, 1e-38F}) {
+    std::vector<std::byte> empty(18);
+    ASSERT_OK(quantize({std::vector<float>(32, value).data(), 1, 32}, Format::Q4_0, empty));
+    expect<Format::Q4_0>(empty, 127, 0);
+    for (const float y : results<Format::Q4_0>(row_of<Format::Q4_0>(1, 0x99, {half_one}), value)) {
+      EXPECT_LE(detail::magnitude_bits(y),
+                detail::magnitude_bits(value) == 0 ? 0 : detail::magnitude_bits(33e-38F));
+    }
+  }
+}
+
+TEST_P(KnownAnswers, KAgainstTheBlock) {
+  const std::vector<std::byte> bytes(1000);
+  const std::vector<float> x(288);
+  float y = 0;
+  EXPECT_EQ(multiply<Format::Q4_K>({x.data(), 1, 288}, {Format::Q4_K, bytes, 1, 288}, {&y, 1, 1},
+                                   Activations::automatic)
+                .message(),
+            "Q4_K needs K to be a multiple of 256, got 288");
+}
+
+INSTANTIATE_TEST_SUITE_P(All, KnownAnswers, all_isas(), testing::PrintToStringParamName());
+
+}  // namespace
+}  // namespace bitmill::support

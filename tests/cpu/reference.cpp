@@ -1,0 +1,138 @@
+#include "cpu/reference.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "bitmill/formats/plain_block.hpp"
+
+namespace bitmill::reference {
+namespace {
+
+float largest_magnitude(const float* x, std::size_t count) {
+  float largest = 0;
+  for (std::size_t k = 0; k < count; ++k) largest = std::max(largest, std::abs(x[k]));
+  return largest;
+}
+
+/// The definition of the `int8` product, for finite X.
+float int8_dot(const std::vector<Block>& row, const float* x) {
+  float sum = 0;
+  for (const Block& w : row) {
+    const float largest = largest_magnitude(x, w.codes.size());
+    const bool empty = largest < 0x1p-119F;
+    const float inverse = empty ? 0 : 127 / largest;
+
+    int products = 0;
+    int minimums = 0;
+    for (std::size_t k = 0; k < w.codes.size(); ++k) {
+      const int code = static_cast<int>(std::nearbyint(*x++ * inverse));
+      products += w.group_scales[k] * w.codes[k] * code;
+      minimums += w.group_minimums[k] * code;
+    }
+
+    float block = static_cast<float>(products) * w.scale;
+    if (w.has_offset) block = std::fma(static_cast<float>(minimums), w.offset, block);
+    sum = std::fma(block, empty ? 0 : largest / 127, sum);
+  }
+  return sum;
+}
+
+/// The definition of the product with a float format.
+float float_dot(const std::vector<float>& w, const float* x) {
+  float sum = 0;
+  for (std::size_t first = 0; first < w.size(); first += 512) {
+    float s[8] = {};
+    for (std::size_t k = first; k < std::min(first + 512, w.size()); ++k)
+      s[k % 8] = std::fma(w[k], x[k], s[k % 8]);
+    sum += ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
+  }
+  return sum;
+}
+
+/// The definition of the `f32` product with a block format.
+float f32_dot(const std::vector<float>& w, const float* x) {
+  float sum = 0;
+  for (std::size_t first = 0; first < w.size(); first += 64) {
+    float run = 0;
+    for (std::size_t k = first; k < std::min(first + 64, w.size()); ++k)
+      run = std::fma(w[k], x[k], run);
+    sum += run;
+  }
+  return sum;
+}
+
+Element bounds(const std::vector<Block>& row, const float* x, bool rounded) {
+  Element element{};
+  for (const Block& w : row) {
+    const double half_step = rounded ? largest_magnitude(x, w.weights.size()) / 254.0 : 0;
+    for (std::size_t k = 0; k < w.weights.size(); ++k, ++x) {
+      const double offset = std::abs(w.offset * static_cast<float>(w.group_minimums[k]));
+      element.exact += double{w.weights[k]} * *x;
+      element.magnitude += (std::abs(w.weights[k]) + 2 * offset) * (std::abs(*x) + half_step);
+      element.rounding += std::abs(w.weights[k]) * half_step;
+    }
+  }
+  return element;
+}
+
+/// Of a float format, it takes all the `cols` weights that are left.
+template <Format F>
+Block decode_block(const std::byte* bytes, [[maybe_unused]] std::size_t cols) {
+  constexpr detail::Layout layout = detail::layout_of<F>;
+  if constexpr (layout.codes == detail::Codes::floats) {
+    const std::vector<int> zeros(cols);
+    Block block{1, 0, false, zeros, zeros, zeros, {}};
+    for (std::size_t k = 0; k < cols; ++k)
+      block.weights.push_back(detail::scalar::Policy<F>::load(&bytes, k * layout.bytes));
+    return block;
+  } else {
+    const detail::PlainBlock<F> plain(bytes);
+    Block block{plain.scale(), plain.offset(), layout.offset, {}, {}, {}, {}};
+    for (std::size_t k = 0; k < layout.weights; ++k) {
+      block.codes.push_back(plain.code(k));
+      block.group_scales.push_back(plain.group_scale(k));
+      block.group_minimums.push_back(layout.offset ? plain.group_minimum(k) : 0);
+      block.weights.push_back(plain.weight(k));
+    }
+    return block;
+  }
+}
+
+}  // namespace
+
+std::vector<Block> decode_row(const WeightsView& w, std::size_t row) {
+  const std::byte* start =
+      w.bytes.data() + row * (w.row_stride != 0 ? w.row_stride : *row_bytes(w.format, w.cols));
+  const auto decode = detail::visit_format(w.format, [](auto f) { return &decode_block<f.value>; });
+  std::vector<Block> blocks;
+  for (std::size_t k = 0; k < w.cols; k += blocks.back().weights.size()) {
+    blocks.push_back(decode(start + *row_bytes(w.format, k), w.cols - k));
+  }
+  return blocks;
+}
+
+std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
+                              Activations activations) {
+  const bool floats = format_info(w.format)->block_weights == 1;
+  const bool rounded = activations != Activations::f32 && !floats;
+  const auto unrounded_dot = floats ? float_dot : f32_dot;
+  std::vector<Element> y(x.rows * w.rows);
+  for (std::size_t n = 0; n < w.rows; ++n) {
+    const std::vector<Block> row = decode_row(w, n);
+    std::vector<float> weights;
+    for (const Block& block : row)
+      weights.insert(weights.end(), block.weights.begin(), block.weights.end());
+
+    for (std::size_t m = 0; m < x.rows; ++m) {
+      const float* token = x.data + m * x.stride;
+      const Element unscaled = bounds(row, token, rounded);
+      y[m * w.rows + n] = {
+          (rounded ? int8_dot(row, token) : unrounded_dot(weights, token)) * w.scale,
+          unscaled.exact * w.scale, unscaled.magnitude * std::abs(w.scale),
+          unscaled.rounding * std::abs(w.scale)};
+    }
+  }
+  return y;
+}
+
+}  // namespace bitmill::reference

@@ -1,0 +1,37 @@
+// The arithmetic that the kernels must reproduce, as plain scalar code.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "bitmill/core/views.hpp"
+#include "bitmill/cpu/matmul_options.hpp"
+
+namespace bitmill::reference {
+
+/// A block, or a row of floats, in the terms of detail::Layout. The arrays have one entry a weight.
+struct Block {
+  float scale;
+  float offset;
+  bool has_offset;
+  std::vector<int> codes;  ///< Less the zero.
+  std::vector<int> group_scales;
+  std::vector<int> group_minimums;
+  std::vector<float> weights;
+};
+
+std::vector<Block> decode_row(const WeightsView& w, std::size_t row);
+
+/// One element of Y.
+struct Element {
+  float bits;        ///< What every tuned kernel gives.
+  double exact;      ///< The unrounded X times the dequantized W.
+  double magnitude;  ///< The sum of the terms' magnitudes, which rounding errors are relative to.
+  double rounding;   ///< The most that rounding X can move the result.
+};
+
+/// All of Y, row-major.
+std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
+                              Activations activations);
+
+}  // namespace bitmill::reference

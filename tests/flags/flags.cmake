@@ -1,0 +1,42 @@
+# The library under compiler flags that users really pass.
+
+foreach(level O0 Ofast)
+  bitmill_test(bitmill_${level}_tests PREFIX ${level}. SOURCES cpu/known_answers_test.cpp)
+  target_compile_definitions(bitmill_${level}_tests PRIVATE OWN_KERNELS)
+  target_compile_options(bitmill_${level}_tests PRIVATE -${level})
+  target_link_options(bitmill_${level}_tests PRIVATE -${level}) # -Ofast links in flush-to-zero
+endforeach()
+
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  return()
+endif()
+
+# One source, built with no flag and with each of two, then linked in both orders.
+foreach(variant plain avx2 avx512f)
+  add_library(bitmill_with_${variant} OBJECT flags/unit.cpp)
+  target_link_libraries(bitmill_with_${variant} PRIVATE bitmill_own)
+endforeach()
+target_compile_definitions(bitmill_with_plain PRIVATE UNIT=plain_unit)
+
+foreach(flag avx2 avx512f)
+  target_compile_options(bitmill_with_${flag} PRIVATE -m${flag})
+  target_compile_definitions(bitmill_with_${flag} PRIVATE UNIT=flagged_unit)
+  set(plain $<TARGET_OBJECTS:bitmill_with_plain>)
+  set(flagged $<TARGET_OBJECTS:bitmill_with_${flag}>)
+  set(plain_first ${plain} ${flagged})
+  set(flagged_first ${flagged} ${plain})
+
+  foreach(order plain_first flagged_first)
+    set(name bitmill_${flag}_${order})
+    add_executable(${name} flags/main.cpp)
+    target_compile_definitions(${name} PRIVATE FLAG="${flag}")
+    target_link_libraries(${name} PRIVATE ${${order}} bitmill_own)
+    add_dependencies(${name} bitmill_with_plain bitmill_with_${flag})
+    add_test(NAME MixedFlags.BothAreRight/${flag}_${order} COMMAND ${name})
+    set_tests_properties(MixedFlags.BothAreRight/${flag}_${order} PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+
+  add_test(NAME MixedFlags.ShareNoKernelSymbol/${flag}
+           COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DFIRST=${plain} -DSECOND=${flagged}
+                   -P ${CMAKE_CURRENT_LIST_DIR}/shared_symbols.cmake)
+endforeach()

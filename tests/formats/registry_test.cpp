@@ -1,0 +1,39 @@
+#include "bitmill/formats/registry.hpp"
+
+#include "support/test_helpers.hpp"
+
+namespace bitmill::support {
+namespace {
+
+TEST(Registry, ListsEachFormatWithItsGgufId) {
+  std::string list;
+  for (const FormatInfo& info : formats()) {
+    EXPECT_EQ(name(info.format), info.name);
+    list += std::to_string(static_cast<int>(info.format))
+                .append(":")
+                .append(info.name)
+                .append(info.can_quantize ? "* " : " ");
+  }
+  EXPECT_EQ(list,
+            "0:F32* 1:F16* 2:Q4_0* 3:Q4_1* 6:Q5_0* 7:Q5_1* 8:Q8_0* 9:Q8_1* 10:Q2_K 11:Q3_K 12:Q4_K "
+            "13:Q5_K 14:Q6_K 15:Q8_K* 16:IQ2_XXS 17:IQ2_XS 18:IQ3_XXS 19:IQ1_S 20:IQ4_NL 21:IQ3_S "
+            "22:IQ2_S 23:IQ4_XS 29:IQ1_M 30:BF16* 34:TQ1_0* 35:TQ2_0* ");
+}
+
+TEST(Registry, KnowsNoOtherIds) {
+  for (const std::uint32_t id : {4U, 200U, 0xFFFFFFFFU}) {
+    EXPECT_FALSE(format_info(Format{id}).has_value());
+    EXPECT_EQ(name(Format{id}), "unknown");
+    EXPECT_TRUE(refused(row_bytes(Format{id}, 256).status(), {std::to_string(id)},
+                        StatusCode::unsupported));
+  }
+}
+
+TEST(Registry, SizesRows) {
+  EXPECT_EQ(*row_bytes(Format::Q4_K, 512), 288U);
+  EXPECT_TRUE(refused(row_bytes(Format::Q4_K, 288).status(), {"288", "256"}));
+  EXPECT_TRUE(refused(row_bytes(Format::F32, SIZE_MAX).status(), {"does not fit"}));
+}
+
+}  // namespace
+}  // namespace bitmill::support
