@@ -48,7 +48,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
                 .fused = m <= kernels.fused_limit,
                 .tokens = m,
                 .cols = kernels.panel_cols};
-  const Method& method = plan.fused ? kernels.fused : kernels.from_panel;
+  const auto& method = plan.fused ? kernels.fused : kernels.from_panel;
 
   if (plan.fused && m <= method.tile_tokens) {
     plan.rows = method.band_rows;

@@ -23,7 +23,7 @@ struct Band {
   }
 };
 
-inline constexpr std::size_t max_tile_tokens = 8;
+inline constexpr std::size_t max_tile_tokens = 12;
 
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
 /// of X), each given from the band's first column.
@@ -31,14 +31,15 @@ using Multiply = void(const Band& band, const std::byte* panel, const std::byte*
                       float* sums);
 
 /// One way to multiply a format.
+template <class Kernel>
 struct Method {
   std::size_t band_rows = 0;
-  std::size_t tile_tokens = 0;                            ///< The widest tile.
-  std::array<Multiply*, max_tile_tokens + 1> multiply{};  ///< By tokens; some widths are null.
+  std::size_t tile_tokens = 0;                          ///< The widest tile.
+  std::array<Kernel*, max_tile_tokens + 1> multiply{};  ///< By tokens; some widths are null.
 
   constexpr Method() = default;
   constexpr Method(std::size_t rows, std::initializer_list<std::size_t> widths,
-                   std::initializer_list<Multiply*> kernels)
+                   std::initializer_list<Kernel*> kernels)
       : band_rows(rows) {
     const auto* kernel = kernels.begin();
     for (const std::size_t width : widths) {
@@ -65,11 +66,11 @@ struct KernelSet {
   void (*quantize)(const std::byte* x, std::size_t cols, std::byte* token) = nullptr;
 
   /// Decodes the band in registers, anew for each tile. That pays up to `fused_limit` tokens.
-  Method fused{};
+  Method<Multiply> fused{};
   std::size_t fused_limit = 0;
 
   /// Reads the band from a panel, into which `unpack` has decoded it once for all tiles.
-  Method from_panel{};
+  Method<Multiply> from_panel{};
   void (*unpack)(const Band& band, std::byte* panel) = nullptr;
   std::size_t panel_cols = 0;
   std::size_t panel_bytes = 0;

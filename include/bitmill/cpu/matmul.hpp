@@ -42,15 +42,8 @@ inline Status multiply(Context& context, BatchView<const float> x, const Weights
     return {};
   }
 
-  ContextState& owned = **state;
-  if (owned.busy.exchange(true, std::memory_order_acquire)) {
-    return invalid_argument(
-        "the context is running another product; give each calling thread its own");
-  }
-  Status status =
-      Product(*in, find_kernels(owned.isa, *activations == Activations::int8)).run(owned);
-  owned.busy.store(false, std::memory_order_release);
-  return status;
+  const KernelSet& kernels = find_kernels(context.isa(), *activations == Activations::int8);
+  return with_sole_use(**state, [&] { return Product(*in, kernels).run(**state); });
 }
 
 }  // namespace BITMILL_FLAGS_NAMESPACE

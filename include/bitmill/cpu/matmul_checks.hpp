@@ -15,6 +15,18 @@ inline Result<ContextState*> checked_state(const Context& context) {
   return invalid_argument("the context was moved from");
 }
 
+/// Returns `run()`, unless another thread is using the context.
+template <class Run>
+Status with_sole_use(ContextState& state, const Run& run) {
+  if (state.busy.exchange(true, std::memory_order_acquire)) {
+    return invalid_argument(
+        "the context is running another product; give each calling thread its own");
+  }
+  Status status = run();
+  state.busy.store(false, std::memory_order_release);
+  return status;
+}
+
 /// Resolves to `f32` or `int8`. The format must be registered.
 inline Result<Activations> checked_activations(Format format, const MatmulOptions& options) {
   // A float format's blocks hold one weight, and rounding a block of one activation is exact.
@@ -31,24 +43,36 @@ inline Result<Activations> checked_activations(Format format, const MatmulOption
                           static_cast<int>(options.activations));
 }
 
-inline Result<Operands> checked_operands(BatchView<const float> x, const WeightsView& w,
-                                         BatchView<float> y) {
-  const auto w_rows = checked_rows(w);
-  if (!w_rows.ok()) return w_rows.status();
+struct Sides {
+  InputRows x;
+  OutputRows y;
+};
+
+/// Checks X and Y against each other, and against weights of N by K.
+template <class In, class Out>
+Result<Sides> checked_sides(BatchView<In> x, std::size_t n, std::size_t k, BatchView<Out> y) {
   const auto x_rows = checked_rows("X", x, max_cols);
   if (!x_rows.ok()) return x_rows.status();
   const auto y_rows = checked_rows("Y", y, max_rows);
   if (!y_rows.ok()) return y_rows.status();
 
-  if (x.cols != w.cols) return invalid_argument("X has ", x.cols, " columns but W has ", w.cols);
-  if (y.cols != w.rows)
-    return invalid_argument("Y has ", y.cols, " columns but W has ", w.rows, " rows");
+  if (x.cols != k) return invalid_argument("X has ", x.cols, " columns but W has ", k);
+  if (y.cols != n) return invalid_argument("Y has ", y.cols, " columns but W has ", n, " rows");
   if (x.batch != y.batch)
     return invalid_argument("X has a batch of ", x.batch, " but Y of ", y.batch);
   if (x.seq != y.seq) return invalid_argument("X has ", x.seq, " rows but Y has ", y.seq);
   if (overlap(*x_rows, *y_rows)) return invalid_argument("Y overlaps X");
-  if (overlap(*w_rows, *y_rows)) return invalid_argument("Y overlaps W");
-  return Operands{*x_rows, *w_rows, *y_rows, w.cols, w.scale};
+  return Sides{*x_rows, *y_rows};
+}
+
+inline Result<Operands> checked_operands(BatchView<const float> x, const WeightsView& w,
+                                         BatchView<float> y) {
+  const auto w_rows = checked_rows(w);
+  if (!w_rows.ok()) return w_rows.status();
+  const auto sides = checked_sides(x, w.rows, w.cols, y);
+  if (!sides.ok()) return sides.status();
+  if (overlap(*w_rows, sides->y)) return invalid_argument("Y overlaps W");
+  return Operands{sides->x, *w_rows, sides->y, w.cols, w.scale};
 }
 
 }  // namespace bitmill::detail

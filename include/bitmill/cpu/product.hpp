@@ -1,4 +1,4 @@
-// The loops around the kernels: threads, cache blocks and the epilogue. They know no format and no
+// The loops around the kernels: cache blocks and the epilogue. They know no format and no
 // instruction set.
 #pragma once
 
@@ -13,6 +13,7 @@
 #include "bitmill/cpu/blocking.hpp"
 #include "bitmill/cpu/context.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
+#include "bitmill/cpu/schedule.hpp"
 
 namespace bitmill::detail {
 
@@ -23,16 +24,6 @@ struct Operands {
   OutputRows y;
   std::size_t cols;
   float scale;
-};
-
-struct Range {
-  std::size_t begin;
-  std::size_t end;
-
-  std::size_t size() const { return end - begin; }
-  Range piece(std::size_t from, std::size_t length) const {
-    return {from, (std::min)(from + length, end)};
-  }
 };
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -51,17 +42,22 @@ class Product {
 
   /// Fails only for lack of memory, and then before Y is touched.
   Status run(ContextState& context) {
-    const std::size_t token_stride =
-        kernels_.quantize ? spread_stride(kernels_.token_bytes(in_.cols)) : 0;
-    const std::size_t private_bytes = context.pool.threads() * thread_bytes();
-    const auto token_bytes = checked_mul(in_.x.count, token_stride);
-    const auto total = token_bytes ? checked_add(*token_bytes, private_bytes) : token_bytes;
-    if (Status status = context.scratch.reserve(total.value_or(SIZE_MAX)); !status.ok())
-      return status;
+    const Schedule schedule(context, blocking_, in_.x.count, in_.w.count, kernels_.panel_bytes,
+                            blocking_.tokens * stage_stride_);
+    const std::size_t token_bytes = kernels_.quantize ? kernels_.token_bytes(in_.cols) : 0;
+    const std::size_t stride = kernels_.quantize ? spread_stride(token_bytes) : 0;
+    const auto rounded = schedule.reserve(stride);
+    if (!rounded.ok()) return rounded.status();
 
-    std::byte* const scratch = context.scratch.data();
-    if (kernels_.quantize) quantize(context.pool, scratch + private_bytes, token_stride);
-    multiply(context.pool, scratch);
+    if (kernels_.quantize) {
+      schedule.for_each_token(in_.cols, [&](std::size_t t) {
+        kernels_.quantize(in_.x[t], in_.cols, *rounded + t * stride);
+      });
+      tokens_ = {*rounded, in_.x.count, token_bytes, stride};
+    }
+    schedule.for_each_part([&](Range tokens, Range rows, const Workspace& space) {
+      blocking_.streaming ? stream(rows, space) : multiply_blocks(tokens, rows, space);
+    });
     return {};
   }
 
@@ -72,55 +68,6 @@ class Product {
     std::size_t step;
     std::size_t count;
   };
-
-  /// One thread's scratch memory.
-  struct Workspace {
-    std::byte* panel;
-    std::byte* stage;
-    float* sums;  // [band][token][row in the band]
-  };
-
-  std::size_t panel_bytes() const { return round_up(kernels_.panel_bytes, cache_line); }
-  std::size_t stage_bytes() const { return blocking_.tokens * stage_stride_; }
-  std::size_t sum_bytes() const {
-    return round_up(blocking_.tokens * blocking_.rows * sizeof(float), cache_line);
-  }
-  std::size_t thread_bytes() const { return panel_bytes() + stage_bytes() + sum_bytes(); }
-
-  void quantize(ThreadPool& pool, std::byte* out, std::size_t stride) {
-    const std::size_t per_item =
-        ceil_div(least_item / 8, in_.cols);  // rounding costs many products
-    pool.for_ranges(
-        ceil_div(in_.x.count, per_item), [&](std::size_t begin, std::size_t end, std::size_t) {
-          for (std::size_t t = begin * per_item; t < (std::min)(end * per_item, in_.x.count); ++t) {
-            kernels_.quantize(in_.x[t], in_.cols, out + t * stride);
-          }
-        });
-    tokens_ = {out, in_.x.count, kernels_.token_bytes(in_.cols), stride};
-  }
-
-  /// Items run down W for the first block of tokens, then for the next.
-  void multiply(ThreadPool& pool, std::byte* scratch) const {
-    const Range all_tokens{0, in_.x.count};
-    const Range all_rows{0, in_.w.count};
-    const std::size_t items_down = ceil_div(all_rows.end, blocking_.rows_per_item);
-    const std::size_t items = items_down * ceil_div(all_tokens.end, blocking_.tokens);
-
-    pool.for_ranges(items, [&](std::size_t item, std::size_t end, std::size_t thread) {
-      std::byte* const own = scratch + thread * thread_bytes();
-      const Workspace space{own, own + panel_bytes(),
-                            reinterpret_cast<float*>(own + panel_bytes() + stage_bytes())};
-      while (item < end) {
-        const std::size_t taken = (std::min)(end - item, items_down - item % items_down);
-        const Range tokens =
-            all_tokens.piece(item / items_down * blocking_.tokens, blocking_.tokens);
-        const Range rows = all_rows.piece(item % items_down * blocking_.rows_per_item,
-                                          taken * blocking_.rows_per_item);
-        blocking_.streaming ? stream(rows, space) : multiply_blocks(tokens, rows, space);
-        item += taken;
-      }
-    });
-  }
 
   /// Each lane takes a stretch of consecutive rows, and so reads one long stream from memory.
   /// Neighbouring rows side by side would be streams too short for the hardware's prefetcher.
@@ -143,6 +90,7 @@ class Product {
   }
 
   /// Some columns of the tokens stay in L2 while the panels of a block of rows pass through L1.
+  /// The sums are [band][token][row in the band].
   void multiply_blocks(Range tokens, Range all_rows, const Workspace& space) const {
     const std::size_t width = method_.band_rows;
     for (std::size_t first = all_rows.begin; first < all_rows.end; first += blocking_.rows) {
@@ -217,7 +165,7 @@ class Product {
   const Operands& in_;
   const KernelSet& kernels_;
   const Blocking blocking_;
-  const Method& method_;
+  const Method<Multiply>& method_;
   InputRows tokens_;  // X in the form that the kernels read
   const std::size_t stage_stride_;
 };
