@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from gguf.constants import GGMLQuantizationType
 from gguf.quants import dequantize
 from numpy.typing import NDArray
 
@@ -81,7 +82,7 @@ def measure(book: Codebook) -> Bytes:
     probes[:, 2] = index & 0xFF
     probes[:, book.high_bits_at] = index >> 8
 
-    weights = dequantize(probes, book.fmt)[:, : book.width] + book.bias
+    weights = dequantize(probes, GGMLQuantizationType(book.fmt))[:, : book.width] + book.bias
     whole: NDArray[np.int8] = weights.astype(np.int8)
     if not np.array_equal(whole, weights) or len(np.unique(whole, axis=0)) != book.entries:
         raise SystemExit(f"error: the {book.fmt.name} probes are not distinct whole numbers")

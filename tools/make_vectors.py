@@ -1,8 +1,9 @@
 """Write the test vectors in tests/data/vectors/, with ggml as the oracle.
 
     pip install -r tools/requirements.txt
-    micromamba create -y -p build/llama -c conda-forge llama.cpp
-    python3 tools/make_vectors.py build/llama/lib/libggml-base.so
+    python3 tools/make_vectors.py path/to/libggml-base.so
+
+It needs a shared build of ggml 0.21 or later, for Q2_0.
 
 Every file holds 2048 weights, little-endian, and every run writes the same bytes.
 
@@ -12,6 +13,7 @@ Every file holds 2048 weights, little-endian, and every run writes the same byte
     NAME.quantized  what ggml's reference quantizer makes of input.values
 
 The sums stored in the Q8_1 and Q8_K .blocks files are random too: they do not match the codes.
+ggml lacks two formats: PQ2_0 goes through it as Q2_0 blocks, and I2_S is decoded by i2_s.py.
 """
 
 import argparse
@@ -19,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 from gguf import quants
+from gguf.constants import GGMLQuantizationType
 from numpy.random import RandomState  # unlike Generator, its streams are fixed across releases
 
 from formats import (
@@ -36,7 +39,10 @@ from libggml import Ggml, add_library_argument
 
 WEIGHTS = 2048
 SEED = 1000
-QUANTIZED_FORMATS = FLOAT_FORMATS + named("Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q8_1 Q8_K TQ1_0 TQ2_0")
+QUANTIZED_FORMATS = FLOAT_FORMATS + named(
+    "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q8_1 Q8_K TQ1_0 TQ2_0 Q1_0 Q2_0 PQ2_0"
+)
+NOT_IN_GGUF_PACKAGE = named("Q8_1 Q8_K I2_S Q1_0 Q2_0 PQ2_0")
 
 # Byte offsets of the scale, where it does not open the block.
 SCALE_AT = {Format.Q2_K: 80, Format.Q3_K: 108, Format.Q6_K: 208, Format.TQ1_0: 52, Format.TQ2_0: 64}
@@ -56,6 +62,8 @@ PLANTED_SCALES = [
 
 def plant_scale(fmt: Format, block: Bytes, scale: float, minimum: float) -> None:
     """Overwrite the scale of one block. In a float format the scale is the weight itself."""
+    if fmt == Format.I2_S:  # its blocks have none
+        return
     as_fp16 = np.array([scale, minimum], "<f2").view(np.uint8)
     as_fp32 = np.array([scale], "<f4").view(np.uint8)
     if fmt in (Format.F32, Format.Q8_K):
@@ -129,16 +137,16 @@ def quantizer_input() -> Floats:
 
 
 def cross_check_decoder(fmt: Format, blocks: Bytes, values: Floats) -> None:
-    if fmt in (Format.Q8_1, Format.Q8_K):  # the gguf package has neither
+    if fmt in NOT_IN_GGUF_PACKAGE:
         return
-    if quants.dequantize(blocks, fmt).tobytes() != values.tobytes():
+    if quants.dequantize(blocks, GGMLQuantizationType(fmt)).tobytes() != values.tobytes():
         raise SystemExit(f"error: libggml-base and the gguf package decode {fmt.name} differently")
 
 
 def cross_check_quantizer(fmt: Format, values: Floats, blocks: Bytes) -> None:
-    if fmt in (Format.Q8_1, Format.Q8_K):
+    if fmt in NOT_IN_GGUF_PACKAGE:
         return
-    if quants.quantize(values, fmt).tobytes() != blocks.tobytes():
+    if quants.quantize(values, GGMLQuantizationType(fmt)).tobytes() != blocks.tobytes():
         raise SystemExit(f"error: libggml-base and the gguf package encode {fmt.name} differently")
 
 

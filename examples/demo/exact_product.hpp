@@ -7,7 +7,7 @@
 
 namespace demo {
 
-/// X times the dequantized weights in double precision, row-major.
+/// X times the dequantized weights in double precision, row-major. `w` is as GgufFile gives it.
 bitmill::Result<std::vector<double>> exact_product(bitmill::MatrixView<const float> x,
                                                    const bitmill::WeightsView& w);
 

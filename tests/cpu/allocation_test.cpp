@@ -62,6 +62,21 @@ TEST(Allocation, NoneAfterTheFirstCallAtASize) {
   }
 }
 
+TEST(Allocation, NoneAfterTheFirstCallWithRowsThatStraddleBlocks) {
+  const std::size_t m = 20, cols = 480;
+  const auto bytes = random_weights(Format::I2_S, n, cols, 1);
+  const auto x = random_floats(m * cols, 2);
+  std::vector<float> y(m * n);
+  auto context = Context::create();
+  const auto call = [&] {
+    return matmul(*context, {x.data(), m, cols}, {Format::I2_S, bytes, n, cols}, {y.data(), m, n});
+  };
+  ASSERT_OK(call());
+  const long before = allocations;
+  EXPECT_TRUE(call().ok());
+  EXPECT_EQ(allocations, before);
+}
+
 TEST(Allocation, FailureIsAStatusAndTheContextLivesOn) {
   const auto bytes = random_weights(Format::Q4_0, n, k, 1);
   const auto x = random_floats(k, 2);

@@ -85,6 +85,20 @@ TEST_P(KnownAnswers, Basics) {
   EXPECT_EQ(y, 64.0F);
 }
 
+TEST_P(KnownAnswers, TheOrderAndTrailerOfI2S) {
+  std::vector<std::byte> tensor(32 + 32, std::byte{0x55});
+  tensor[0] = std::byte{0x65};
+  detail::write(&tensor[32], 0.5F);
+  std::vector<float> x(128);
+  x[32] = 127;
+  for (const Activations activations : {Activations::int8, Activations::f32}) {
+    float y = 0;
+    ASSERT_OK(multiply<Format::I2_S>({x.data(), 1, 128}, {Format::I2_S, tensor, 1, 128}, {&y, 1, 1},
+                                     activations));
+    EXPECT_FLOAT_EQ(y, 63.5F);
+  }
+}
+
 TEST_P(KnownAnswers, SixteenBitSaturation) {
   expect<Format::IQ4_NL>(row_of<Format::IQ4_NL>(1, 0xFF, {half_one}), 127, 459232);
 }

@@ -1,3 +1,5 @@
+#include <limits>
+#include <string>
 #include <vector>
 
 #include "support/guarded_buffer.hpp"
@@ -51,6 +53,23 @@ TEST(DequantizeErrors, NameTheCause) {
       refused(dequantize({Format::Q4_0, std::as_bytes(std::span(out)), 2, 32}, {out.data(), 2, 32}),
               {"overlaps"}));
   ASSERT_OK(dequantize({Format::Q4_0, {}, 3, 0}, {nullptr, 3, 0}));
+}
+
+TEST(DequantizeErrors, I2STakesItsBlocksWithTheWholeTrailerOrNone) {
+  std::vector<float> out(256);
+  std::vector<std::byte> bytes(128);
+  const auto with = [&](std::size_t size, std::size_t rows, std::size_t stride = 0) {
+    return dequantize({Format::I2_S, std::span(bytes).first(size), rows, 64, stride},
+                      {out.data(), rows, 64});
+  };
+  ASSERT_OK(with(64, 4));
+  ASSERT_OK(with(96, 4));
+  for (const std::size_t size : {32U, 63U, 68U, 128U})
+    EXPECT_TRUE(refused(with(size, 4), {"exactly 64", "trailer", std::to_string(size)}));
+  EXPECT_TRUE(refused(with(48, 3), {"N * K", "128", "3 x 64"}));
+  EXPECT_TRUE(refused(with(128, 4, 32), {"K to be a multiple of 128"}));
+  detail::write(&bytes[64], std::numeric_limits<float>::infinity());
+  EXPECT_TRUE(refused(with(96, 4), {"not finite"}));
 }
 
 }  // namespace

@@ -70,7 +70,9 @@ TEST_P(Quantize, HoldsALargeValueOrRefusesIt) {
     row[301] = value / 2;
     const auto back = round_trip(row);
     if (back.ok()) {
-      EXPECT_NEAR((*back)[300], -value, 0.01 * value);
+      // Q1_0 gives every weight the mean magnitude of its block.
+      const double held = format() == Format::Q1_0 ? 1.5 * value / 128 : value;
+      EXPECT_NEAR((*back)[300], -held, 0.01 * held);
     } else {
       EXPECT_GT(value, 65504.0F);
       EXPECT_TRUE(refused(back.status(), {GetParam().name, "column 300", "too large"}));

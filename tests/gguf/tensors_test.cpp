@@ -26,6 +26,7 @@ using GgufTensors = GgufTest;
 TEST_F(GgufTensors, EveryFormatReadsBackInBothVersions) {
   GgufWriter model;
   for (const FormatInfo& info : formats()) {
+    if (info.format == Format::I2_S) continue;  // it has a trailer, and the next test
     model.tensor(std::string(info.name), info.format, {512, 3},
                  3 * 512 / info.block_weights * info.block_bytes);
   }
@@ -43,6 +44,47 @@ TEST_F(GgufTensors, EveryFormatReadsBackInBothVersions) {
       EXPECT_TRUE(reads_back(*file, model.tensors[i]));
     }
   }
+}
+
+TEST_F(GgufTensors, TheTrailerOfI2SScalesEveryExpert) {
+  constexpr std::size_t expert_bytes = 6 * 192 / 4;
+  GgufWriter model = small_model().tensor("w", Format::I2_S, {192, 6, 3}, 3 * expert_bytes + 32);
+  std::string& data = model.tensors.back().data;
+  data.replace(3 * expert_bytes, 4, encode(0.75F));
+  for (const std::uint32_t version : {2U, 3U}) {
+    model.version = version;
+    const auto file = open(model);
+    ASSERT_TRUE(succeeds(file));
+    EXPECT_TRUE(file->tensors().back().supported);
+    EXPECT_EQ(text(file->tensors().back().bytes), data);
+    for (std::size_t expert = 0; expert < 3; ++expert) {
+      const auto weights = file->weights("w", expert);
+      ASSERT_TRUE(succeeds(weights));
+      EXPECT_EQ(weights->format, Format::I2_S);
+      EXPECT_EQ(weights->scale, 0.75F);
+      EXPECT_EQ(text(weights->bytes), data.substr(expert * expert_bytes, expert_bytes));
+    }
+  }
+}
+
+TEST_F(GgufTensors, OneIdInTwoLayoutsIsToldApart) {
+  for (const auto& [size, format] : {std::pair{2304U, Format::Q2_0}, {2176U, Format::PQ2_0}}) {
+    GgufWriter model;
+    model.tensor("first", Format{42}, {128, 64}, size).tensor("last", Format{42}, {128, 64}, size);
+    const auto file = open(model);
+    ASSERT_TRUE(succeeds(file));
+    for (GgufWriter::Tensor& tensor : model.tensors) {
+      tensor.format = format;
+      EXPECT_EQ(file->tensor(tensor.name)->format, format);
+      EXPECT_TRUE(reads_back(*file, tensor));
+    }
+  }
+}
+
+TEST_F(GgufTensors, ACutFileDoesNotPassForTheShorterLayout) {
+  const std::string bytes = GgufWriter().tensor("w", Format{42}, {128, 64}, 2304).bytes();
+  EXPECT_TRUE(fails(open(bytes.substr(0, bytes.size() - (2304 - 2180))), StatusCode::invalid_file,
+                    {"truncated"}));
 }
 
 TEST_F(GgufTensors, AnyAlignment) {
@@ -211,11 +253,18 @@ TEST_F(GgufRefusals, TypesThatAreNotMultipliedAreNamed) {
   expect_refused(at_the_end, Format{39}, {64, 2}, 68, {"does not multiply MXFP4"});
 }
 
-TEST_F(GgufRefusals, OneIdInTwoLayoutsIsToldApart) {
+TEST_F(GgufRefusals, ASharedIdIsNeverGuessed) {
   for (const auto position : {in_the_middle, at_the_end}) {
-    expect_refused(position, Format{42}, {128, 64}, 2304, {"does not multiply Q2_0"});
-    expect_refused(position, Format{42}, {128, 64}, 2176, {"another layout", "2304", "2176"});
+    expect_refused(position, Format{42}, {128, 64}, 2048, {"another layout", "2304", "2048"});
+    expect_refused(position, Format{42}, {128, 2}, 72, {"Q2_0 or PQ2_0", "both fit"});
+    expect_refused(position, Format{36}, {128, 64}, 4608, {"does not multiply IQ4_NL_4_4"});
+    expect_refused(position, Format{36}, {128, 64}, 2048, {"I2_S", "2080", "2048"});
   }
+}
+
+TEST_F(GgufRefusals, I2SMatricesThatEndWithinABlock) {
+  expect_refused(in_the_middle, Format::I2_S, {64, 3}, 48 + 32, {"I2_S", "N * K", "3 x 64"});
+  expect_refused(in_the_middle, Format::I2_S, {64, 3, 2}, 96 + 32, {"I2_S", "N * K", "3 x 64"});
 }
 
 TEST_F(GgufRefusals, AKnownIdInAnotherSize) {

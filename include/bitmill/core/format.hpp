@@ -32,6 +32,10 @@ enum class Format : std::uint32_t {
   BF16 = 30,
   TQ1_0 = 34,
   TQ2_0 = 35,
+  I2_S = 36,
+  Q1_0 = 41,
+  Q2_0 = 42,
+  PQ2_0 = 142,
 };
 
 }  // namespace bitmill

@@ -31,6 +31,7 @@ namespace detail {
 struct ContextState {
   ThreadPool pool;
   Buffer scratch;
+  Buffer shifted_tokens;  ///< See straddling_product.hpp.
   Isa isa = Isa::portable;
   std::atomic<bool> busy = false;
 };
@@ -87,7 +88,9 @@ class Context {
   /// The instruction set in use. Like the next two, it has its zero value after a move.
   Isa isa() const { return state_ ? state_->isa : Isa::best; }
   unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
-  std::size_t scratch_bytes() const { return state_ ? state_->scratch.size() : 0; }
+  std::size_t scratch_bytes() const {
+    return state_ ? state_->scratch.size() + state_->shifted_tokens.size() : 0;
+  }
 
  private:
   friend struct detail::ContextAccess;

@@ -11,6 +11,7 @@
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/cpu/matmul_checks.hpp"
 #include "bitmill/cpu/product.hpp"
+#include "bitmill/cpu/straddling_product.hpp"
 #include "bitmill/cpu/targets.hpp"
 
 namespace bitmill {
@@ -43,7 +44,11 @@ inline Status multiply(Context& context, BatchView<const float> x, const Weights
   }
 
   const KernelSet& kernels = find_kernels(context.isa(), *activations == Activations::int8);
-  return with_sole_use(**state, [&] { return Product(*in, kernels).run(**state); });
+  const std::size_t period = row_period(w);
+  return with_sole_use(**state, [&] {
+    if (period > 1) return StraddlingProduct(*in, period, kernels).run(**state);
+    return Product(*in, kernels).run(**state);
+  });
 }
 
 }  // namespace BITMILL_FLAGS_NAMESPACE

@@ -72,7 +72,7 @@ inline Result<Operands> checked_operands(BatchView<const float> x, const Weights
   const auto sides = checked_sides(x, w.rows, w.cols, y);
   if (!sides.ok()) return sides.status();
   if (overlap(*w_rows, sides->y)) return invalid_argument("Y overlaps W");
-  return Operands{sides->x, *w_rows, sides->y, w.cols, w.scale};
+  return Operands{sides->x, *w_rows, sides->y, w.cols, total_scale(w, *w_rows)};
 }
 
 }  // namespace bitmill::detail

@@ -17,6 +17,13 @@
 
 namespace bitmill::detail {
 
+/// The part of Y that a product writes.
+struct Window {
+  std::size_t first_row = 0;
+  std::size_t first_col = 0;
+  std::size_t col_step = 1;
+};
+
 /// Y = scale * X * transpose(W), already checked.
 struct Operands {
   InputRows x;
@@ -24,6 +31,7 @@ struct Operands {
   OutputRows y;
   std::size_t cols;
   float scale;
+  Window y_window{};
 };
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -40,12 +48,15 @@ class Product {
         stage_stride_(blocking_.staged ? spread_stride(kernels.token_bytes(kernels.panel_cols))
                                        : 0) {}
 
+  /// Allocates all that `run` needs, which then cannot fail.
+  Status reserve(ContextState& context) const {
+    return schedule_on(context).reserve(rounded_stride()).status();
+  }
+
   /// Fails only for lack of memory, and then before Y is touched.
   Status run(ContextState& context) {
-    const Schedule schedule(context, blocking_, in_.x.count, in_.w.count, kernels_.panel_bytes,
-                            blocking_.tokens * stage_stride_);
-    const std::size_t token_bytes = kernels_.quantize ? kernels_.token_bytes(in_.cols) : 0;
-    const std::size_t stride = kernels_.quantize ? spread_stride(token_bytes) : 0;
+    const Schedule schedule = schedule_on(context);
+    const std::size_t stride = rounded_stride();
     const auto rounded = schedule.reserve(stride);
     if (!rounded.ok()) return rounded.status();
 
@@ -53,7 +64,7 @@ class Product {
       schedule.for_each_token(in_.cols, [&](std::size_t t) {
         kernels_.quantize(in_.x[t], in_.cols, *rounded + t * stride);
       });
-      tokens_ = {*rounded, in_.x.count, token_bytes, stride};
+      tokens_ = {*rounded, in_.x.count, kernels_.token_bytes(in_.cols), stride};
     }
     schedule.for_each_part([&](Range tokens, Range rows, const Workspace& space) {
       blocking_.streaming ? stream(rows, space) : multiply_blocks(tokens, rows, space);
@@ -68,6 +79,20 @@ class Product {
     std::size_t step;
     std::size_t count;
   };
+
+  Schedule schedule_on(ContextState& context) const {
+    return {context,
+            blocking_,
+            in_.x.count,
+            in_.w.count,
+            kernels_.panel_bytes,
+            blocking_.tokens * stage_stride_};
+  }
+
+  /// Bytes from one rounded token to the next, or 0 where tokens are not rounded.
+  std::size_t rounded_stride() const {
+    return kernels_.quantize ? spread_stride(kernels_.token_bytes(in_.cols)) : 0;
+  }
 
   /// Each lane takes a stretch of consecutive rows, and so reads one long stream from memory.
   /// Neighbouring rows side by side would be streams too short for the hardware's prefetcher.
@@ -156,10 +181,12 @@ class Product {
 
   /// The epilogue: all that happens to a finished sum.
   void write_out(std::size_t token, BandRows rows, const float* sums) const {
-    std::byte* const y = in_.y[token] + rows.first * sizeof(float);
+    const Window& window = in_.y_window;
+    const std::size_t first_col = window.first_col + rows.first * window.col_step;
+    std::byte* const y = in_.y[window.first_row + token] + first_col * sizeof(float);
+    const std::size_t step = rows.step * window.col_step * sizeof(float);
     const float scale = in_.scale;
-    for (std::size_t i = 0; i < rows.count; ++i)
-      write(y + i * rows.step * sizeof(float), sums[i] * scale);
+    for (std::size_t i = 0; i < rows.count; ++i) write(y + i * step, sums[i] * scale);
   }
 
   const Operands& in_;

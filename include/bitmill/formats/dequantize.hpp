@@ -41,6 +41,24 @@ void dequantize_rows(const InputRows& w, float scale, const OutputRows& out) {
   }
 }
 
+/// For blocks that run on from one row to the next.
+template <Format F>
+void dequantize_straddling(const std::byte* blocks, float scale, const OutputRows& out) {
+  std::array<float, layout_of<F>.weights> values{};
+  std::size_t used = values.size();
+  for (std::size_t row = 0; row < out.count; ++row) {
+    std::byte* const to = out[row];
+    for (std::size_t at = 0; at < out.length; at += sizeof(float)) {
+      if (used == values.size()) {
+        values = dequantize_block<F>(blocks);
+        blocks += layout_of<F>.bytes;
+        used = 0;
+      }
+      write(to + at, values[used++] * scale);
+    }
+  }
+}
+
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace detail
 
@@ -59,8 +77,13 @@ Status dequantize(const WeightsView& w, MatrixView<float> out) {
   }
   if (detail::overlap(*from, *to)) return detail::invalid_argument("the output overlaps W");
 
-  detail::visit_format(
-      w.format, [&](auto format) { detail::dequantize_rows<format.value>(*from, w.scale, *to); });
+  const float scale = detail::total_scale(w, *from);
+  if (detail::row_period(w) > 1) {
+    detail::dequantize_straddling<Format::I2_S>(from->data, scale, *to);
+  } else {
+    detail::visit_format(
+        w.format, [&](auto format) { detail::dequantize_rows<format.value>(*from, scale, *to); });
+  }
   return {};
 }
 

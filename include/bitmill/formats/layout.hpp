@@ -27,6 +27,22 @@ struct Layout {
   int zero = 0;
   std::size_t group = 0;  ///< Weights in a group, or 0.
   bool offset = false;
+  /// Where a byte packs consecutive weights: how many. Masking a word of such bytes gives weights
+  /// that lie this far apart, and the codes are handed on in that order. Only without groups.
+  std::size_t interleave = 1;
 };
+
+/// The weight whose code comes at `position`. Within each run of 4 * interleave weights, position
+/// 4s + b holds weight interleave * b + s.
+constexpr std::size_t weight_at(std::size_t position, std::size_t interleave) {
+  const std::size_t within = position % (4 * interleave);
+  return position - within + within % 4 * interleave + within / 4;
+}
+
+/// The inverse of weight_at.
+constexpr std::size_t position_of(std::size_t k, std::size_t interleave) {
+  const std::size_t within = k % (4 * interleave);
+  return k - within + within % interleave * 4 + within / interleave;
+}
 
 }  // namespace bitmill::detail

@@ -30,8 +30,9 @@ class PlainBlock {
 
   /// The code less the format's zero.
   int code(std::size_t k) const {
-    if constexpr (layout.codes == Codes::int8) return static_cast<std::int8_t>(sink_.code_bytes[k]);
-    return sink_.code_bytes[k] - layout.zero;
+    const std::uint8_t byte = sink_.code_bytes[position_of(k, layout.interleave)];
+    if constexpr (layout.codes == Codes::int8) return static_cast<std::int8_t>(byte);
+    return byte - layout.zero;
   }
 
   /// Half scales leave these products exact, so fusing them or not gives the same value.

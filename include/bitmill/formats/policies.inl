@@ -10,7 +10,7 @@
 //     out.codes(k, strip)           the codes of weights k to k + 15, a byte each
 //     out.codes(k, strip, scale)    the same with their group's scale, from byte_as_pair
 //                    Groups come in any order, but each whole and in ascending k. Without groups,
-//                    strips come in any order.
+//                    strips come in any order. With an interleave, k is a position: see weight_at.
 //   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along
 //   encode(x, block) optional: writes one block, and says whether its scales are in range
 
@@ -23,6 +23,7 @@ struct Policy {};
 #include "bitmill/formats/families/nibble_blocks.inl"
 #include "bitmill/formats/families/k_quants.inl"
 #include "bitmill/formats/families/codebook_blocks.inl"
+#include "bitmill/formats/families/two_bit_blocks.inl"
 
 #include "bitmill/formats/policies/f32.inl"
 #include "bitmill/formats/policies/f16.inl"
@@ -50,4 +51,8 @@ struct Policy {};
 #include "bitmill/formats/policies/iq4_xs.inl"
 #include "bitmill/formats/policies/tq1_0.inl"
 #include "bitmill/formats/policies/tq2_0.inl"
+#include "bitmill/formats/policies/i2_s.inl"
+#include "bitmill/formats/policies/q1_0.inl"
+#include "bitmill/formats/policies/q2_0.inl"
+#include "bitmill/formats/policies/pq2_0.inl"
 // clang-format on

@@ -105,7 +105,8 @@ constexpr std::string_view name(Format format) {
   return info ? info->name : "unknown";
 }
 
-/// The bytes that a row of `cols` weights takes.
+/// The bytes that a row of `cols` weights takes. An I2_S row that ends within a block has no size
+/// of its own, and is refused like any other.
 inline Result<std::size_t> row_bytes(Format format, std::size_t cols) {
   const auto info = format_info(format);
   if (!info) {

@@ -71,6 +71,18 @@ Rounded<Count> round_symmetric(std::span<const float, Count> x, int limit) {
   return out;
 }
 
+/// Code 0 for a negative value and 1 for any other, with the mean magnitude as the scale.
+template <std::size_t Count>
+Rounded<Count> round_to_signs(std::span<const float, Count> x) {
+  Rounded<Count> out;
+  for (std::size_t i = 0; i < Count; ++i) {
+    out.codes[i] = x[i] < 0 ? 0 : 1;
+    out.scale += std::abs(x[i]);
+  }
+  out.scale /= static_cast<float>(Count);
+  return out;
+}
+
 /// Says whether the value is within a half's range.
 inline bool write_half(std::byte* to, float value) {
   const std::uint16_t half = float_to_half(value);
@@ -80,6 +92,13 @@ inline bool write_half(std::byte* to, float value) {
 
 inline void write_bytes(std::byte* to, std::span<const int> codes) {
   for (const int code : codes) *to++ = static_cast<std::byte>(code);
+}
+
+/// Consecutive codes of `width` bits, from the low end of each byte.
+inline void write_packed(std::byte* to, std::span<const int> codes, std::size_t width) {
+  std::fill_n(to, codes.size() * width / 8, std::byte{0});
+  for (std::size_t i = 0; i < codes.size(); ++i)
+    to[i * width / 8] |= static_cast<std::byte>(codes[i]) << (i * width % 8);
 }
 
 inline void write_nibbles(std::byte* to, const std::array<int, 32>& codes) {

@@ -6,6 +6,7 @@
 #include <span>
 #include <string_view>
 
+#include "bitmill/core/bytes.hpp"
 #include "bitmill/core/format.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
@@ -27,12 +28,17 @@ struct GgufTensor {
 
   std::size_t rank = 0;                ///< How many dimensions the file gives.
   std::array<std::size_t, 4> shape{};  ///< Innermost first, and 1 from `rank` on.
-  /// The data of all experts. If the type is unknown or its size does not fit, everything up to
-  /// the next tensor.
+  /// The data of all experts, with any trailer. If the type is unknown or its size does not fit,
+  /// everything up to the next tensor.
   std::span<const std::byte> bytes;
 };
 
 namespace detail::gguf {
+
+inline Status ends_within_a_block(const TensorEntry& tensor) {
+  return error(StatusCode::unsupported, "I2_S needs N * K to be a multiple of ",
+               layout_of<Format::I2_S>.weights, ", got ", tensor.rows(), " x ", tensor.cols());
+}
 
 /// The layout of a tensor that the library can multiply, or the reason why it cannot.
 inline Result<Layout> usable_layout(const TensorEntry& tensor) {
@@ -40,6 +46,7 @@ inline Result<Layout> usable_layout(const TensorEntry& tensor) {
   if (!layout) {
     const auto info = type_info(Format{tensor.type_id});
     if (!info) return error(StatusCode::unsupported, "its type id ", tensor.type_id, " is unknown");
+    if (info->format == Format::I2_S) return ends_within_a_block(tensor);
     return error(StatusCode::unsupported, info->name, " needs K to be a multiple of ",
                  info->block_weights, ", got ", tensor.cols());
   }
@@ -48,9 +55,18 @@ inline Result<Layout> usable_layout(const TensorEntry& tensor) {
                  ") it would take ", layout->bytes, " bytes, but it occupies ", tensor.room.size(),
                  "; the file gives that id another layout, or is damaged");
   }
-  if (!format_info(layout->format)) {
+  if (is_ambiguous(tensor)) {
+    return error(StatusCode::unsupported, "type id ", tensor.type_id, " is ", layout->name, " or ",
+                 former_layout(tensor)->name, ", and both fit the ", tensor.room.size(),
+                 " bytes that it occupies");
+  }
+  if (!layout->multiplied) {
     return error(StatusCode::unsupported, "bitmill does not multiply ", layout->name, " (type id ",
                  tensor.type_id, ")");
+  }
+  if (layout->format == Format::I2_S &&
+      tensor.rows() * tensor.cols() % layout_of<Format::I2_S>.weights != 0) {
+    return ends_within_a_block(tensor);  // an expert does, though the tensor does not
   }
   if (tensor.cols() > max_cols) return over_limit("K", tensor.cols(), max_cols);
   if (tensor.rows() > max_rows) return over_limit("N", tensor.rows(), max_rows);
@@ -59,7 +75,7 @@ inline Result<Layout> usable_layout(const TensorEntry& tensor) {
 
 inline GgufTensor describe(const TensorEntry& tensor) {
   const auto layout = resolve_layout(tensor);
-  const bool understood = layout && fits(tensor, layout->bytes);
+  const bool understood = layout && fits(tensor, layout->bytes) && !is_ambiguous(tensor);
   return {.name = tensor.name,
           .format = understood ? layout->format : Format{tensor.type_id},
           .rows = tensor.rows(),
@@ -79,9 +95,12 @@ inline Result<WeightsView> expert_weights(const TensorEntry& tensor, std::size_t
     return invalid_argument("tensor ", quote(tensor.name), " has no expert ", expert, ": it holds ",
                             experts);
   }
-  const std::size_t bytes = layout->bytes / experts;
-  return WeightsView{layout->format, tensor.room.subspan(expert * bytes, bytes), tensor.rows(),
-                     tensor.cols()};
+  const std::size_t all_blocks = layout->bytes - layout->trailer_bytes;
+  const std::size_t bytes = all_blocks / experts;
+  WeightsView view{layout->format, tensor.room.subspan(expert * bytes, bytes), tensor.rows(),
+                   tensor.cols()};
+  if (layout->trailer_bytes != 0) view.scale = detail::read<float>(&tensor.room[all_blocks]);
+  return view;
 }
 
 }  // namespace detail::gguf

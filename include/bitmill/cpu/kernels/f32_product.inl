@@ -17,7 +17,7 @@ BITMILL_INLINE Floats byte_to_float(Words bytes, std::size_t index) {
 }
 
 /// Evaluates Layout's formula over a block.
-template <CodeShape S>
+template <std::size_t Interleave, CodeShape S>
 void expand_block(const CodeBlock<S>& block, int zero, Column* out, std::size_t vector) {
   const Words zeros = splat_byte(static_cast<std::uint32_t>(zero));
   for (std::size_t k = 0; k < S.weights; k += 16) {
@@ -33,7 +33,8 @@ void expand_block(const CodeBlock<S>& block, int zero, Column* out, std::size_t 
     for (std::size_t i = 0; i < 16; ++i) {
       const Words codes = block.words[(k + i) / step_weights];
       const Floats code = byte_to_float(S.has_zero ? sub_bytes(codes, zeros) : codes, i % 4);
-      out[k + i].vectors[vector] = S.offset ? fma(code, scale, offset) : code * scale;
+      out[weight_at(k + i, Interleave)].vectors[vector] =
+          S.offset ? fma(code, scale, offset) : code * scale;
     }
   }
 }
@@ -47,7 +48,7 @@ void unpack_columns(const Band& band, std::byte* panel) {
   unpack_codes<F>(band, reinterpret_cast<std::byte*>(blocks));
   for (std::size_t i = 0; i < band.cols / layout.weights * panel_vectors; ++i) {
     Column* columns = reinterpret_cast<Column*>(panel) + i / panel_vectors * layout.weights;
-    expand_block(blocks[i], layout.zero, columns, i % panel_vectors);
+    expand_block<layout.interleave>(blocks[i], layout.zero, columns, i % panel_vectors);
   }
 }
 

@@ -42,10 +42,11 @@ constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
   static_assert(layout.max_code < 128, "dot_pairs would saturate");
   static_assert(layout.group != 0 || shape.run <= 4 || shape.runs() == 1,
                 "strips may come in any order, so a run must be within one or span them all");
+  static_assert(layout.group == 0 || layout.interleave == 1, "interleaving would mix the groups");
   constexpr std::size_t cols = round_up(panel_budget / panel_rows, layout.weights);
   return {.token_block_cols = layout.weights,
           .token_block_bytes = sizeof(ActivationBlock<shape>),
-          .quantize = quantize_token<shape, layout.zero>,
+          .quantize = quantize_token<shape, layout.zero, layout.interleave>,
           .fused = {lanes, {1}, {multiply_codes_fused<F>}},
           .fused_limit = 1,
           .from_panel = {panel_rows, {T...}, {multiply_codes<shape, T>...}},

@@ -24,6 +24,19 @@ BITMILL_INLINE float round_block(const std::byte* x, std::uint32_t* codes) {
   return std::bit_cast<float>(largest) / max_activation;
 }
 
+/// Puts a block's codes in the order in which the weights' codes come.
+template <std::size_t Count, std::size_t Interleave>
+BITMILL_INLINE void interleave_codes(std::uint32_t* codes) {
+  constexpr std::size_t run = step_weights * Interleave;
+  auto* bytes = reinterpret_cast<std::byte*>(codes);
+  for (std::size_t k = 0; k < Count; k += run) {
+    std::byte plain[run];
+    std::memcpy(plain, bytes + k, run);
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < run; ++i) bytes[k + i] = plain[weight_at(i, Interleave)];
+  }
+}
+
 /// Over some steps, the sums that a lane's low and high halves meet.
 struct PairSums {
   int low;
@@ -51,13 +64,14 @@ BITMILL_INLINE std::uint32_t make_pair(int low, int high) {
   return (static_cast<std::uint32_t>(low) & 0xFFFF) | (static_cast<std::uint32_t>(high) << 16);
 }
 
-template <CodeShape S, int Zero>
+template <CodeShape S, int Zero, std::size_t Interleave>
 void quantize_token(const std::byte* x, std::size_t cols, std::byte* token) {
   using Block = ActivationBlock<S>;
   auto* block = reinterpret_cast<Block*>(token);
   for (std::size_t k = 0; k < cols; k += S.weights, ++block) {
     std::uint32_t* words = block->words;
     block->scale = round_block<S.weights>(x + k * sizeof(float), words);
+    if constexpr (Interleave != 1) interleave_codes<S.weights, Interleave>(words);
 
     for (std::size_t run = 0; run < Block::start_count; ++run) {
       const PairSums sums = sum_pairs<S.run>(words + run * S.run);
