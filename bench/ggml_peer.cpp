@@ -1,7 +1,11 @@
+// Built against ggml, and with BITMILL_BENCH_IK against ik_llama.cpp's fork of it.
+
 #include "ggml_peer.hpp"
 
-#include <ggml-cpu.h>
 #include <ggml.h>
+#ifndef BITMILL_BENCH_IK
+#include <ggml-cpu.h>
+#endif
 
 #include <cstdint>
 #include <memory>
@@ -29,10 +33,13 @@ class Graph {
       ggml_build_forward_expand(graph_, y);
     }
 
-    const int threads = static_cast<int>(workload.threads);
+#ifdef BITMILL_BENCH_IK
+    plan_ = ggml_graph_plan(graph_, threads);
+#else
     ggml_threadpool_params params = ggml_threadpool_params_default(threads);
     pool_.reset(ggml_threadpool_new(&params));
     plan_ = ggml_graph_plan(graph_, threads, pool_.get());
+#endif
     scratch_.resize(plan_.work_size);
     plan_.work_data = scratch_.data();
   }
@@ -48,8 +55,10 @@ class Graph {
   }
 
   std::unique_ptr<ggml_context, decltype(&ggml_free)> context_{nullptr, ggml_free};
+#ifndef BITMILL_BENCH_IK
   std::unique_ptr<ggml_threadpool, decltype(&ggml_threadpool_free)> pool_{nullptr,
                                                                           ggml_threadpool_free};
+#endif
   ggml_cgraph* graph_ = nullptr;
   ggml_cplan plan_{};
   std::vector<std::uint8_t> scratch_;
@@ -57,6 +66,30 @@ class Graph {
 
 }  // namespace
 
+void bitmill_ternary_peer(MatrixView<const float> weights, std::size_t copies, Workload workload,
+                          Pass* pass) {
+#ifdef BITMILL_BENCH_IK
+  constexpr ggml_type type = GGML_TYPE_IQ2_BN;
+#else
+  constexpr ggml_type type = GGML_TYPE_TQ2_0;
+#endif
+  const auto cols = static_cast<std::int64_t>(weights.cols);
+  std::vector<std::byte> bytes(weights.rows * ggml_row_size(type, cols));
+  ggml_free(ggml_init({0, nullptr, true}));  // fills the tables that quantizing reads
+#ifdef BITMILL_BENCH_IK
+  ggml_quantize_chunk(type, weights.data, bytes.data(), 0, static_cast<std::int64_t>(weights.rows),
+                      cols, nullptr, nullptr);
+#else
+  ggml_quantize_chunk(type, weights.data, bytes.data(), 0, static_cast<std::int64_t>(weights.rows),
+                      cols, nullptr);
+#endif
+  const auto matrices = std::make_shared<std::vector<std::vector<std::byte>>>(copies, bytes);
+  for (const auto& matrix : *matrices)
+    workload.weights.push_back({static_cast<Format>(type), matrix, weights.rows, weights.cols});
+  *pass = [matrices, graph = std::make_shared<Graph>(workload)] { return graph->compute(); };
+}
+
+#ifndef BITMILL_BENCH_IK
 std::string describe_ggml() {
   ggml_cpu_init();
   const char* isa = ggml_cpu_has_avx512() ? "AVX-512"
@@ -72,5 +105,7 @@ Pass ggml_pass(const Workload& workload) {
   if (type >= GGML_TYPE_COUNT || ggml_get_type_traits_cpu(type)->vec_dot == nullptr) return {};
   return [graph = std::make_shared<Graph>(workload)] { return graph->compute(); };
 }
+
+#endif
 
 }  // namespace bitmill::bench

@@ -1,10 +1,13 @@
 // Timing on a shared machine: contenders take turns, and each keeps its best.
 #pragma once
 
+#include <benchmark/benchmark.h>
+
 #include <algorithm>
 #include <chrono>
 #include <ctime>
 #include <limits>
+#include <string>
 #include <thread>
 
 #include "workload.hpp"
@@ -24,12 +27,12 @@ struct Contender {
   Pass pass;
   double best_seconds = std::numeric_limits<double>::infinity();
 
-  /// Runs at least two passes, for at least 60 ms.
-  bool take_turn() {
+  /// Runs at least two passes, for at least `least_seconds`.
+  bool take_turn(double least_seconds = 0.06) {
     using Clock = std::chrono::steady_clock;
     wait_for_quiet();
     double spent = 0;
-    for (int passes = 0; passes < 2 || spent < 0.06; ++passes) {
+    for (int passes = 0; passes < 2 || spent < least_seconds; ++passes) {
       const auto start = Clock::now();
       if (!pass()) return false;
       const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
@@ -39,5 +42,15 @@ struct Contender {
     return true;
   }
 };
+
+/// Registers a benchmark whose iterations are rounds of turns.
+template <class Measure>
+void add_rounds(const std::string& title, Measure measure) {
+  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers
+  benchmark::RegisterBenchmark(title.c_str(), measure)
+      ->Iterations(rounds)
+      ->UseManualTime()
+      ->Unit(benchmark::kMicrosecond);
+}
 
 }  // namespace bitmill::bench

@@ -20,6 +20,7 @@ bitmill_test(bitmill_tests
           cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
           cpu/thread_pool_test.cpp
+          ternary/dispatch_test.cpp ternary/products_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
 
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
@@ -34,7 +35,8 @@ if(NOT MSVC)
   foreach(target bitmill_tests bitmill_gguf_tests bitmill_allocation_tests)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
-  set_source_files_properties(cpu/front_door_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
+                              PROPERTIES COMPILE_OPTIONS -O2)
   include(flags/flags.cmake)
 endif()
 

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <new>
+#include <span>
 
+#include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
 
 namespace bitmill::detail {
@@ -17,7 +20,9 @@ class Buffer {
   Status reserve(std::size_t size) {
     if (bytes_ && size <= size_) return {};
     bytes_.reset();
-    bytes_.reset(static_cast<std::byte*>(::operator new(size, alignment, std::nothrow)));
+    // Some allocators round the size up to the alignment without checking for overflow.
+    if (size <= PTRDIFF_MAX)
+      bytes_.reset(static_cast<std::byte*>(::operator new(size, alignment, std::nothrow)));
     if (!bytes_) return error(StatusCode::resource_exhausted, "cannot allocate ", size, " bytes");
     size_ = size;
     return {};
@@ -35,6 +40,28 @@ class Buffer {
 
   std::unique_ptr<std::byte, Release> bytes_;
   std::size_t size_ = 0;
+};
+
+/// A fixed number of plain values. A failed allocation is a Status.
+template <class T>
+class Array {
+ public:
+  Status allocate(std::size_t count, T value = {}) {
+    count_ = 0;
+    if (Status status = buffer_.reserve(checked_mul(count, sizeof(T)).value_or(SIZE_MAX));
+        !status.ok())
+      return status;
+    count_ = count;
+    std::uninitialized_fill_n(span().data(), count, value);
+    return {};
+  }
+
+  std::span<T> span() const { return {reinterpret_cast<T*>(buffer_.data()), count_}; }
+  T& operator[](std::size_t index) const { return span()[index]; }
+
+ private:
+  Buffer buffer_;
+  std::size_t count_ = 0;
 };
 
 }  // namespace bitmill::detail

@@ -31,7 +31,7 @@
 // Extensions that a compiler uses unasked. Each adds one digit: 1 where its macro is defined as 1.
 #define BITMILL_FLAG_COMMA_1 ,
 #define BITMILL_FLAG_SECOND(first, second, ...) second
-#define BITMILL_FLAG_PICK(maybe_comma) BITMILL_FLAG_SECOND(maybe_comma 1, 0, 0)
+#define BITMILL_FLAG_PICK(maybe_comma) BITMILL_FLAG_SECOND(maybe_comma 1, 0, 0)  // NOLINT
 #define BITMILL_FLAG_TEST(value) BITMILL_FLAG_PICK(BITMILL_FLAG_COMMA_##value)
 #define BITMILL_FLAG(macro) BITMILL_FLAG_TEST(macro)
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 #include <type_traits>
 
@@ -89,6 +90,12 @@ Result<RowsOf<T>> checked_rows(std::string_view what, BatchView<T> view, std::si
 template <class T>
 constexpr BatchView<T> as_batch(MatrixView<T> view) {
   return {view.data, 1, view.rows, view.cols, view.stride, 0};
+}
+
+/// The product over no columns.
+inline Status clear(const OutputRows& y) {
+  for (std::size_t row = 0; row < y.count; ++row) std::memset(y[row], 0, y.length);
+  return {};
 }
 
 /// Whether any byte lies in both. Views that interleave, like two column ranges of one matrix, do

@@ -41,6 +41,12 @@ constexpr std::size_t spread_stride(std::size_t bytes) {
   return (ceil_div(bytes, cache_line) | 1) * cache_line;
 }
 
+/// Cuts M into equal blocks of whole tiles, whose `step_bytes` a token stay within their budget.
+constexpr std::size_t token_block(std::size_t m, std::size_t step_bytes, std::size_t tile_tokens) {
+  const std::size_t most = (std::min<std::size_t>)(token_block_budget / step_bytes, 512);
+  return (std::min)(m, round_up(ceil_div(m, ceil_div(m, most)), tile_tokens));
+}
+
 /// For M, N and K above zero.
 constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std::size_t k,
                                    const InputRows& w) {
@@ -59,9 +65,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     plan.rows = method.band_rows;
     plan.lookahead = (std::max)(w.length * plan.cols / k, least_lookahead);
   } else {
-    const std::size_t most =
-        (std::min<std::size_t>)(token_block_budget / kernels.token_bytes(plan.cols), 512);
-    plan.tokens = (std::min)(m, round_up(ceil_div(m, ceil_div(m, most)), method.tile_tokens));
+    plan.tokens = token_block(m, kernels.token_bytes(plan.cols), method.tile_tokens);
     plan.staged = kernels.quantize == nullptr;
     plan.rows = round_up(plan.staged ? 512 : 128, method.band_rows);
     plan.lookahead = method.band_rows * w.stride;

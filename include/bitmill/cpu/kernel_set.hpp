@@ -24,6 +24,10 @@ struct Band {
 };
 
 inline constexpr std::size_t max_tile_tokens = 12;
+inline constexpr std::size_t max_lanes = 16;
+
+/// A panel stays in L1 while every token passes it, and must leave room for them.
+inline constexpr std::size_t panel_budget = 16 * 1024;
 
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
 /// of X), each given from the band's first column.
@@ -54,6 +58,19 @@ struct Method {
     std::size_t width = (std::min)(tile_tokens, left <= tile_tokens ? left : (left + 1) / 2);
     while (multiply[width] == nullptr) --width;
     return width;
+  }
+
+  /// Multiplies a band by `count` tokens, which `token_at(index)` finds.
+  template <class AnyBand, class TokenAt>
+  void for_each_tile(const AnyBand& band, const std::byte* panel, std::size_t count,
+                     const TokenAt& token_at, float* sums) const {
+    std::array<const std::byte*, max_tile_tokens> tile;
+    for (std::size_t done = 0; done < count;) {
+      const std::size_t width = next_tile(count - done);
+      for (std::size_t t = 0; t < width; ++t) tile[t] = token_at(done + t);
+      multiply[width](band, panel, tile.data(), sums + done * band_rows);
+      done += width;
+    }
   }
 };
 

@@ -9,16 +9,31 @@ namespace bitmill {
 
 /// What X is rounded to before it is multiplied.
 enum class Activations {
-  automatic,  ///< `int8` for block formats, `f32` for float formats.
+  automatic,  ///< `int8` for block formats, `f32` for float formats and TernaryWeights.
   f32,        ///< Not rounded.
-  int8,       ///< Symmetric, with one scale for each block of the weights' format.
-  ternary,    ///< For ternary planes; weights in a GGUF format refuse it.
+  int8,       ///< Symmetric, with one scale a block of the format, or a row for TernaryWeights.
+  ternary,    ///< -1, 0 or +1, with one scale a row. Only for TernaryWeights.
 };
+
+/// The kernels for TernaryWeights. The choice never changes an `int8` or `ternary` result.
+enum class TernaryKernel { automatic, dense, popcount, plane_skipping, index_lists };
 
 struct MatmulOptions {
   Activations activations = Activations::automatic;
-  float ternary_threshold = 0;  ///< Read only with Activations::ternary.
+  float ternary_threshold = 0;  ///< With Activations::ternary, magnitudes up to this become zero.
+  TernaryKernel ternary_kernel = TernaryKernel::automatic;  ///< Read only with TernaryWeights.
 };
+
+constexpr std::string_view name(TernaryKernel kernel) {
+  switch (kernel) {
+    case TernaryKernel::automatic: return "automatic";
+    case TernaryKernel::dense: return "dense";
+    case TernaryKernel::popcount: return "popcount";
+    case TernaryKernel::plane_skipping: return "plane_skipping";
+    case TernaryKernel::index_lists: return "index_lists";
+  }
+  return "unknown";
+}
 
 constexpr std::string_view name(Activations activations) {
   switch (activations) {
@@ -34,7 +49,7 @@ constexpr std::string_view name(Activations activations) {
 struct KernelInfo {
   Isa isa;
   Activations activations;  ///< Never `automatic`.
-  std::string_view method;  ///< "streaming" or "blocked".
+  std::string_view method;  ///< "streaming", "blocked", or the name of a TernaryKernel.
 
   /// For example "avx2/int8/streaming".
   std::string name() const {

@@ -24,5 +24,16 @@ const KernelSet& kernels_for(Isa isa, bool int8) {
   }
 }
 
+template <TernaryKernel Kernel>
+const TritKernels& trit_kernels_for(Isa isa, Activations activations) {
+  switch (isa) {
+#if BITMILL_X86_64
+    case Isa::avx2: return avx2::trit_kernels<Kernel>(activations);
+    case Isa::avx512: return avx512::trit_kernels<Kernel>(activations);
+#endif
+    default: return portable::trit_kernels<Kernel>(activations);
+  }
+}
+
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace bitmill::detail

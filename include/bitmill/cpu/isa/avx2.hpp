@@ -224,7 +224,30 @@ BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
   _mm_storeu_ps(to, _mm_add_ps(_mm_loadu_ps(to), eights));
 }
 
+// Trits
+
+using ByteTiles = std::index_sequence<1, 2, 3, 4>;
+using TritTiles = std::index_sequence<1, 2, 4, 6>;
+using ListTiles = std::index_sequence<1, 2, 4, 8>;
+
+BITMILL_INLINE Words choose(Words mask, Words a, Words b) {
+  return a ^ Words { _mm256_andnot_si256(mask.v, (a ^ b).v) };
+}
+BITMILL_INLINE Words xor3(Words a, Words b, Words c) { return a ^ b ^ c; }
+BITMILL_INLINE Words majority(Words a, Words b, Words c) { return (a & b) | ((a ^ b) & c); }
+
+BITMILL_INLINE Words count_bits(Words a) {
+  const Words nibble = splat(0x0F0F0F0FU);
+  return translate(a & nibble, nibble_bit_counts) + translate((a >> 4) & nibble, nibble_bit_counts);
+}
+
+BITMILL_INLINE Floats code_to_trit(Words a) {
+  return {_mm256_permutevar_ps(_mm256_setr_ps(-1, 0, 1, 0, -1, 0, 1, 0), a.v)};
+}
+BITMILL_INLINE Words to_ints(Floats a) { return {_mm256_cvttps_epi32(a.v)}; }
+
 #include "bitmill/cpu/kernels/kernels.inl"
+#include "bitmill/cpu/kernels/ternary/kernels.inl"
 
 }  // namespace avx2
 }  // namespace BITMILL_FLAGS_NAMESPACE

@@ -209,7 +209,34 @@ BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
   _mm256_storeu_ps(to, _mm256_add_ps(_mm256_loadu_ps(to), eights));
 }
 
+// Trits
+
+using ByteTiles = std::index_sequence<1, 2, 4, 8>;
+using TritTiles = std::index_sequence<1, 2, 4, 8, 12>;
+using ListTiles = std::index_sequence<1, 2, 4>;
+
+BITMILL_INLINE Words choose(Words mask, Words a, Words b) {
+  return {_mm512_ternarylogic_epi32(mask.v, a.v, b.v, 0xCA)};
+}
+BITMILL_INLINE Words xor3(Words a, Words b, Words c) {
+  return {_mm512_ternarylogic_epi32(a.v, b.v, c.v, 0x96)};
+}
+BITMILL_INLINE Words majority(Words a, Words b, Words c) {
+  return {_mm512_ternarylogic_epi32(a.v, b.v, c.v, 0xE8)};
+}
+
+BITMILL_INLINE Words count_bits(Words a) {
+  const Words nibble = splat(0x0F0F0F0FU);
+  return translate(a & nibble, nibble_bit_counts) + translate((a >> 4) & nibble, nibble_bit_counts);
+}
+
+BITMILL_INLINE Floats code_to_trit(Words a) {
+  return {_mm512_permutevar_ps(_mm512_setr4_ps(-1, 0, 1, 0), a.v)};
+}
+BITMILL_INLINE Words to_ints(Floats a) { return {_mm512_cvttps_epi32(a.v)}; }
+
 #include "bitmill/cpu/kernels/kernels.inl"
+#include "bitmill/cpu/kernels/ternary/kernels.inl"
 
 }  // namespace avx512
 }  // namespace BITMILL_FLAGS_NAMESPACE

@@ -28,7 +28,7 @@ inline constexpr std::size_t panel_vectors = 2;
 using Int8Tiles = std::index_sequence<1, 2>;
 using ColumnTiles = std::index_sequence<1, 4>;
 using DotTiles = std::index_sequence<1, 2>;
-static_assert(lanes <= 32, "a block of activations must fill whole vectors");
+static_assert(lanes <= max_lanes, "a band of ternary weights must fill whole vectors");
 
 struct Words {
   Batch<std::uint32_t> v;
@@ -268,7 +268,26 @@ BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
   }
 }
 
+// Trits
+
+using ByteTiles = std::index_sequence<1, 2>;
+using TritTiles = std::index_sequence<1, 2>;
+using ListTiles = std::index_sequence<1, 2, 4, 8>;
+
+BITMILL_INLINE Words xor3(Words a, Words b, Words c) { return a ^ b ^ c; }
+BITMILL_INLINE Words majority(Words a, Words b, Words c) { return (a & b) | ((a ^ b) & c); }
+
+BITMILL_INLINE Words count_bits(Words a) {
+  const Words twos = sub_bytes(a, (a >> 1) & splat(0x55555555U));
+  const Words fours = (twos & splat(0x33333333U)) + ((twos >> 2) & splat(0x33333333U));
+  return (fours + (fours >> 4)) & splat(0x0F0F0F0FU);
+}
+
+BITMILL_INLINE Floats code_to_trit(Words a) { return to_floats((a & splat(3U)) + splat(~0U)); }
+BITMILL_INLINE Words to_ints(Floats a) { return words(xsimd::to_int(a.v)); }
+
 #include "bitmill/cpu/kernels/kernels.inl"
+#include "bitmill/cpu/kernels/ternary/kernels.inl"
 
 }  // namespace portable
 }  // namespace BITMILL_FLAGS_NAMESPACE

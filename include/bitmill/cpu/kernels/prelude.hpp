@@ -17,4 +17,5 @@
 #include "bitmill/cpu/code_shape.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
 #include "bitmill/cpu/prefetch.hpp"
+#include "bitmill/cpu/ternary/kernel_set.hpp"
 #include "bitmill/formats/registry.hpp"

@@ -22,14 +22,6 @@
 namespace bitmill::bench {
 namespace {
 
-constexpr std::size_t n = 4096;
-constexpr std::size_t k = 4096;
-constexpr unsigned threads = 2;
-constexpr int rounds = 5;
-
-/// Small batches are bound by memory, so a pass reads this much, as a model would.
-constexpr std::size_t streamed_bytes = std::size_t{256} << 20;
-
 struct Ratio {
   std::string_view format;
   double value;
@@ -37,17 +29,6 @@ struct Ratio {
 
 /// Speed against ggml, by M.
 std::map<std::size_t, std::vector<Ratio>> ratios;
-
-/// Of the first row of Y: the root mean square of the difference, over that of `exact`.
-double relative_error(const std::vector<float>& y, const std::vector<float>& exact) {
-  double difference = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < exact.size(); ++i) {
-    difference += std::pow(y[i] - exact[i], 2);
-    size += std::pow(exact[i], 2);
-  }
-  return std::sqrt(difference / size);
-}
 
 void measure(benchmark::State& state, const FormatInfo& info, std::size_t m) {
   auto context = Context::create({.threads = threads});
@@ -57,7 +38,7 @@ void measure(benchmark::State& state, const FormatInfo& info, std::size_t m) {
   const std::vector copies(m <= 64 ? streamed_bytes / matrix.size() + 1 : 1, matrix);
   const auto x = support::random_floats(m * k, 2);
   std::vector<float> y(m * n);
-  Workload workload{{}, {x.data(), m, k}, {y.data(), m, n}, threads};
+  Workload workload{{}, {x.data(), m, k}, {y.data(), m, n}};
   for (const auto& copy : copies) workload.weights.push_back({info.format, copy, n, k});
 
   std::vector<float> exact(n);
@@ -132,10 +113,7 @@ int main(int argc, char** argv) {
   for (const std::size_t m : {1U, 8U, 512U}) {
     for (const bitmill::FormatInfo& info : bitmill::formats()) {
       const std::string title = std::string(info.name) + "/M=" + std::to_string(m);
-      benchmark::RegisterBenchmark(title.c_str(), measure, info, m)
-          ->Iterations(rounds)
-          ->UseManualTime()
-          ->Unit(benchmark::kMicrosecond);
+      add_rounds(title, [&info, m](benchmark::State& state) { measure(state, info, m); });
     }
   }
   benchmark::RunSpecifiedBenchmarks();

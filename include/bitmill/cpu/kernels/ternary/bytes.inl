@@ -1,0 +1,112 @@
+// Trits times 8-bit activations, over the cells that a TritBand lists.
+
+/// A cell's codes, decoded.
+struct ByteCell {
+  Words codes[8][band_vectors];
+};
+
+/// What the codes' extra one adds to each token's sums, and where the tokens' words are.
+template <std::size_t Tokens>
+struct ByteTokens {
+  const ByteWord* words[Tokens];
+  std::uint32_t corrections[Tokens] = {};
+
+  BITMILL_INLINE void visit(const std::byte* const* tokens, const Visit& at) {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) {
+      words[t] = reinterpret_cast<const ByteWord*>(tokens[t] + at.word);
+      corrections[t] -= static_cast<std::uint32_t>(words[t]->sum);
+    }
+  }
+
+  /// Adds a step of one vector's codes to its sums in a tile, which is [token][vector].
+  BITMILL_INLINE void multiply(std::size_t step, Words codes, Words* sums) const {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) {
+      sums[t * band_vectors] =
+          add_pairs(sums[t * band_vectors], dot_pairs(codes, splat(words[t]->codes[step])));
+    }
+  }
+};
+
+/// Odd steps keep their codes two bits up, which saves half the shifts, in sums of their own.
+template <std::size_t Tokens>
+void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
+                          const std::byte* const* tokens, float* sums) {
+  constexpr std::size_t run = 4;
+  static_assert(fits_16_bits(run * 4, 2 * 4));
+  constexpr std::size_t size = Tokens * band_vectors;
+  const TritBand band = cells;
+
+  for (std::size_t first = 0; first < band.count; first += run) {
+    Words tile[2][size];
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 2 * size; ++i) tile[i / size][i % size] = splat(0U);
+    ByteTokens<Tokens> x;
+
+    const std::size_t end = (std::min)(first + run, band.count);
+    for (std::size_t visit = first; visit < end; ++visit) {
+      const Cell& cell = fetch_cell(band, visit);
+      x.visit(tokens, band.visits[visit]);
+      BITMILL_UNROLL
+      for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
+        const std::size_t step = i / band_vectors;
+        const Words half = words_of(cell, i % band_vectors).halves[step / 4];
+        x.multiply(step, bits(half, 2 * (step % 4), 2, 2 * (step % 2)),
+                   &tile[step % 2][i % band_vectors]);
+      }
+    }
+
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < size; ++i) {
+      const Words odd = shift_right_signed(sum_pairs(tile[1][i]), 2);
+      add_to(sums + i * lanes,
+             sum_pairs(tile[0][i]) + odd + splat(x.corrections[i / band_vectors]));
+    }
+  }
+}
+
+inline void unpack_bytes(const TritBand& cells, std::byte* panel) {
+  const TritBand band = cells;
+  auto* out = reinterpret_cast<ByteCell*>(panel);
+  for (std::size_t visit = 0; visit < band.count; ++visit) {
+    const Cell& cell = fetch_cell(band, visit);
+    BITMILL_UNROLL
+    for (std::size_t v = 0; v < band_vectors; ++v) {
+      const CellWords words = words_of(cell, v);
+      BITMILL_UNROLL
+      for (std::size_t step = 0; step < 8; ++step) out[visit].codes[step][v] = words.codes(step);
+    }
+  }
+}
+
+template <std::size_t Tokens>
+void multiply_bytes(const TritBand& band, const std::byte* panel, const std::byte* const* tokens,
+                    float* sums) {
+  constexpr std::size_t run = 8;
+  static_assert(fits_16_bits(run * 8, 2));
+  const auto* w = reinterpret_cast<const ByteCell*>(panel);
+
+  for (std::size_t first = 0; first < band.count; first += run) {
+    Words tile[Tokens * band_vectors];
+    BITMILL_UNROLL
+    for (Words& sum : tile) sum = splat(0U);
+    ByteTokens<Tokens> x;
+
+    const std::size_t end = (std::min)(first + run, band.count);
+    for (std::size_t visit = first; visit < end; ++visit) {
+      x.visit(tokens, band.visits[visit]);
+      BITMILL_UNROLL
+      for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
+        x.multiply(i / band_vectors, w[visit].codes[i / band_vectors][i % band_vectors],
+                   &tile[i % band_vectors]);
+      }
+    }
+
+    BITMILL_FORGET_MEMORY();
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Tokens * band_vectors; ++i) {
+      add_to(sums + i * lanes, sum_pairs(tile[i]) + splat(x.corrections[i / band_vectors]));
+    }
+  }
+}

@@ -1,0 +1,39 @@
+// Reading cells, and keeping sums, a vector of rows at a time.
+
+inline constexpr std::size_t band_vectors = band_height / lanes;
+
+/// One word of a vector's rows.
+struct CellWords {
+  Words halves[2];
+
+  /// Each trit of four consecutive k, plus one.
+  BITMILL_INLINE Words codes(std::size_t step) const {
+    return bits(halves[step / 4], 2 * (step % 4), 2);
+  }
+
+  BITMILL_INLINE Floats trit(std::size_t k) const {
+    return code_to_trit(halves[k / 16] >> static_cast<int>(8 * (k % 4) + 2 * (k % 16 / 4)));
+  }
+};
+
+/// Also prefetches on behalf of this visit.
+BITMILL_INLINE const Cell& fetch_cell(const TritBand& band, std::size_t visit) {
+  prefetch<sizeof(Cell)>(band.ahead_start + band.ahead_visits[visit].cell);
+  return *reinterpret_cast<const Cell*>(band.start + band.visits[visit].cell);
+}
+
+BITMILL_INLINE CellWords words_of(const Cell& cell, std::size_t vector) {
+  return {{as_words(load_floats(&cell.halves[0][vector * lanes])),
+           as_words(load_floats(&cell.halves[1][vector * lanes]))}};
+}
+
+BITMILL_INLINE void add_to(float* sums, Floats more) {
+  store_floats(sums, load_floats(sums) + more);
+}
+
+/// Integer sums lie in the same memory as float ones would.
+BITMILL_INLINE void add_to(float* sums, Words more) {
+  store_floats(sums, as_floats(as_words(load_floats(sums)) + more));
+}
+
+BITMILL_INLINE Words sum_pairs(Words pairs) { return widen_pairs(pairs, splat(0x00010001U)); }

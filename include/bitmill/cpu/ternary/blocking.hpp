@@ -1,0 +1,51 @@
+// How a ternary product is cut up: the tuning figures.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "bitmill/cpu/blocking.hpp"
+#include "bitmill/cpu/ternary/kernel_set.hpp"
+
+namespace bitmill::detail {
+
+/// The columns of a step that has no panel to fit.
+inline constexpr std::size_t longest_step = 32768;
+
+/// `active` is the share of the cells that are visited.
+constexpr Blocking choose_cell_blocking(const TritKernels& kernels, std::size_t m, std::size_t k,
+                                        double active) {
+  Blocking plan{.fused = m <= kernels.fused_limit,
+                .staged = kernels.form == TokenForm::floats,
+                .tokens = m,
+                .rows = 512,
+                .cols = longest_step};
+  if (!plan.fused) {
+    // The fewer cells are visited, the more columns it takes to fill a panel.
+    const std::size_t stretch = active <= 0.3 ? 4 : active <= 0.6 ? 2 : 1;
+    plan.cols = panel_budget / kernels.panel_cell_bytes * word_trits * stretch;
+  }
+  plan.cols = (std::min)(plan.cols, round_up(k, stripes * word_trits));
+  if (!plan.fused) {
+    plan.tokens = token_block(m, plan.cols / word_trits * word_bytes(kernels.form),
+                              kernels.from_panel.tile_tokens);
+    if (!plan.staged && !streams(m)) plan.rows = 128;
+  }
+  plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), band_height);
+  return plan;
+}
+
+constexpr Blocking choose_list_blocking(const TritKernels& kernels, std::size_t m, std::size_t n,
+                                        std::size_t threads) {
+  const std::size_t vectors =
+      (std::min)(std::bit_ceil(ceil_div(m, kernels.lanes)), kernels.from_lists.tile_tokens);
+  Blocking plan{.staged = true, .tokens = vectors * kernels.lanes, .cols = segment_cols};
+  // X is transposed anew for each item, so items are as tall as leaves every thread one.
+  const std::size_t items_down =
+      (std::max)(ceil_div(n, 2048), ceil_div(threads, ceil_div(m, plan.tokens)));
+  plan.rows = plan.rows_per_item = round_up(ceil_div(n, items_down), band_height);
+  return plan;
+}
+
+}  // namespace bitmill::detail

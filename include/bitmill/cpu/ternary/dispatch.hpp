@@ -1,0 +1,102 @@
+// Choosing among the ternary kernels whose data exist.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <limits>
+#include <string>
+
+#include "bitmill/cpu/ternary/policies.hpp"
+
+namespace bitmill::detail {
+
+/// Nanoseconds for 1000 weights, on two Zen 3 cores with AVX2. Only their ratios matter.
+/// `./dev bench dispatch` shows how well they fit a machine.
+struct TernaryCosts {
+  double one_token;  ///< For M = 1, which decodes in registers.
+  double decode;     ///< For more: once,
+  double token;      ///< and for each token.
+
+  constexpr double at(double m) const { return m <= 1 ? one_token : decode + token * m; }
+};
+
+inline constexpr TernaryCosts byte_costs{9, 6, 4.4};
+inline constexpr TernaryCosts float_costs{30, 40, 13};
+inline constexpr TernaryCosts popcount_costs{9.5, 5, 2.8};
+
+inline double skipping_cost(const TernaryCosts& dense, double m, double empty_share) {
+  return dense.at(m) * (0.06 + 1.05 * (1 - empty_share));
+}
+
+/// A pass over the lists serves up to 64 tokens, in vectors of 8.
+inline double list_cost(std::size_t m, double sparsity) {
+  const auto pass = [&](std::size_t tokens) {
+    const auto vectors = static_cast<double>(std::bit_ceil(ceil_div(tokens, 8)));
+    return 10 + 2.5 * vectors + (1 - sparsity) * (500 + 150 * vectors);
+  };
+  const std::size_t passes = ceil_div(m, 64);
+  return static_cast<double>(passes) * pass((std::min<std::size_t>)(m, 64));
+}
+
+inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
+                                     Activations activations) {
+  m = (std::max)(m, std::size_t{1});
+  const auto tokens = static_cast<double>(m);
+  const TernaryCosts& dense = activations == Activations::f32 ? float_costs : byte_costs;
+
+  TernaryKernel best = DenseKernel::id;
+  double least = dense.at(tokens);
+  const auto consider = [&]<TernaryKernelPolicy Kernel>(Kernel, double cost) {
+    if (!Kernel::takes(activations) || !Kernel::has_data(w) || cost >= least) return;
+    best = Kernel::id;
+    least = cost;
+  };
+  consider(PopcountKernel(), popcount_costs.at(tokens));
+  consider(PlaneSkippingKernel(), skipping_cost(dense, tokens, w.empty_tile_share()));
+  consider(IndexListKernel(), list_cost(m, w.sparsity()));
+  return best;
+}
+
+/// What a ternary product runs on. Neither is `automatic`.
+struct TernaryChoice {
+  TernaryKernel kernel;
+  Activations activations;
+};
+
+inline Result<TernaryChoice> checked_choice(const TernaryWeights& w, std::size_t m,
+                                            const MatmulOptions& options) {
+  const Activations activations =
+      options.activations == Activations::automatic ? Activations::f32 : options.activations;
+  if (name(activations) == "unknown") {
+    return invalid_argument("there is no kind of activations numbered ",
+                            static_cast<int>(activations));
+  }
+  if (Status status = check_threshold("ternary_threshold", options.ternary_threshold); !status.ok())
+    return status;
+
+  const TernaryChoice forced{options.ternary_kernel, activations};
+  switch (forced.kernel) {
+    case TernaryKernel::automatic:
+      return TernaryChoice{cheapest_kernel(w, m, activations), activations};
+    case TernaryKernel::dense: return forced;
+    case TernaryKernel::popcount:
+      if (PopcountKernel::takes(activations)) return forced;
+      return invalid_argument("the popcount kernel takes ternary activations, not ",
+                              name(activations));
+    case TernaryKernel::plane_skipping:
+      if (PlaneSkippingKernel::has_data(w)) return forced;
+      return invalid_argument(
+          "the plane_skipping kernel needs weights made with enable_plane_skipping and "
+          "enable_dim_metadata");
+    case TernaryKernel::index_lists:
+      if (IndexListKernel::has_data(w)) return forced;
+      return invalid_argument(
+          "the index_lists kernel has no lists: the weights have a sparsity of ",
+          std::to_string(w.sparsity()), ", below their sparsity_threshold of ",
+          std::to_string(w.config().sparsity_threshold));
+  }
+  return invalid_argument("there is no ternary kernel numbered ", static_cast<int>(forced.kernel));
+}
+
+}  // namespace bitmill::detail
