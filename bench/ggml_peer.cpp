@@ -101,8 +101,10 @@ std::string describe_ggml() {
 }
 
 Pass ggml_pass(const Workload& workload) {
-  const auto type = static_cast<ggml_type>(workload.weights.front().format);
-  if (type >= GGML_TYPE_COUNT || ggml_get_type_traits_cpu(type)->vec_dot == nullptr) return {};
+  const Format format = workload.weights.front().format;
+  if (static_cast<std::uint32_t>(format) >= GGML_TYPE_COUNT) return {};
+  const auto type = static_cast<ggml_type>(format);
+  if (ggml_get_type_traits_cpu(type)->vec_dot == nullptr) return {};
   return [graph = std::make_shared<Graph>(workload)] { return graph->compute(); };
 }
 

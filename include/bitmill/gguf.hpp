@@ -14,8 +14,8 @@
 #include "bitmill/core/views.hpp"
 #include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
+#include "bitmill/gguf/name_index.hpp"
 #include "bitmill/gguf/shards.hpp"
-#include "bitmill/gguf/table.hpp"
 #include "bitmill/gguf/tensor.hpp"
 #include "bitmill/gguf/value.hpp"
 
@@ -84,7 +84,7 @@ class GgufFile {
 
   Status list_tensors() {
     const std::size_t count = shards_[0].split.model_tensors;
-    detail::gguf::Table<const Entry*> entries;
+    detail::Array<const Entry*> entries;
     if (Status status = entries.allocate(count); !status.ok()) return status;
     if (Status status = tensors_.allocate(count); !status.ok()) return status;
     std::size_t next = 0;
@@ -112,9 +112,9 @@ class GgufFile {
     }
   }
 
-  detail::gguf::Table<detail::gguf::Shard> shards_;  ///< Own the mappings that the rest borrows.
+  detail::Array<detail::gguf::Shard> shards_;  ///< Own the mappings that the rest borrows.
   detail::gguf::Metadata metadata_;
-  detail::gguf::Table<GgufTensor> tensors_;
+  detail::Array<GgufTensor> tensors_;
   Index index_;
   std::vector<std::string> warnings_;
 };

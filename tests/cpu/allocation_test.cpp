@@ -5,6 +5,8 @@
 
 #include "support/library.hpp"
 #include "support/random_data.hpp"
+#include "support/random_trits.hpp"
+#include "support/ternary_library.hpp"
 #include "support/test_helpers.hpp"
 
 namespace {
@@ -75,6 +77,25 @@ TEST(Allocation, NoneAfterTheFirstCallWithRowsThatStraddleBlocks) {
   const long before = allocations;
   EXPECT_TRUE(call().ok());
   EXPECT_EQ(allocations, before);
+}
+
+TEST(Allocation, NoneAfterTheFirstTernaryCallAtASize) {
+  const auto w = random_trits(n, k, 0.9, 0.5, 1).weights();
+  const auto x = random_floats(40 * k, 1);
+  std::vector<float> y(40 * n);
+  for (const auto kernel : {TernaryKernel::dense, TernaryKernel::popcount,
+                            TernaryKernel::plane_skipping, TernaryKernel::index_lists}) {
+    auto context = Context::create({.threads = 2});
+    const auto count = [&] {
+      const long before = allocations;
+      const bool ran = matmul(*context, {x.data(), 40, k}, *w, {y.data(), 40, n},
+                              {Activations::ternary, 0, kernel})
+                           .ok();
+      return ran ? allocations - before : -1;
+    };
+    EXPECT_GT(count(), 0);
+    EXPECT_EQ(count(), 0);
+  }
 }
 
 TEST(Allocation, FailureIsAStatusAndTheContextLivesOn) {

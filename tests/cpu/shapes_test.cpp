@@ -143,7 +143,7 @@ TEST_P(Shapes, VeryManyRows) {
     for (std::size_t t = 0; t < m; ++t) {
       const float* row = &y[t * n];
       EXPECT_TRUE(agrees({row, period}, std::span(expected).subspan(t * period, period)));
-      EXPECT_EQ(std::memcmp(row, row + period, (n - period) * sizeof(float)), 0);
+      EXPECT_TRUE(std::equal(row + period, row + n, row));
     }
   }
 }

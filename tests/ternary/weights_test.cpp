@@ -106,6 +106,20 @@ TEST(TernaryWeights, ConvertBlockFormatsWithoutLoss) {
       {"not ternary", "row 0"}));
 }
 
+TEST(TernaryWeights, ConvertI2SWhoseRowsStraddleBlocks) {
+  const std::size_t n = 130, k = 192;
+  Trits trits = random_trits(n, k, 0.4, 0, 4);
+  trits.scales.assign(n, 0.75F);
+  std::vector<std::byte> bytes(n * k / 4 + 32);
+  for (std::size_t i = 0; i < n * k; ++i)
+    bytes[i / 128 * 32 + i % 32] |=
+        static_cast<std::byte>((trits.values[i] + 1) << (6 - i % 128 / 32 * 2));
+  detail::write(&bytes[n * k / 4], 0.75F);
+  const auto w = TernaryWeights::from_weights({Format::I2_S, bytes, n, k});
+  ASSERT_OK(w.status());
+  EXPECT_EQ(floats_of(*w), trits.floats());
+}
+
 TEST(TernaryWeights, KnowTheirEmptyTiles) {
   Trits trits{20, 4200};
   trits.values[15 * 4200 + 33] = 1;

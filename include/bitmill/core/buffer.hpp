@@ -4,9 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
-#include <span>
 
-#include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
 
 namespace bitmill::detail {
@@ -40,28 +38,6 @@ class Buffer {
 
   std::unique_ptr<std::byte, Release> bytes_;
   std::size_t size_ = 0;
-};
-
-/// A fixed number of plain values. A failed allocation is a Status.
-template <class T>
-class Array {
- public:
-  Status allocate(std::size_t count, T value = {}) {
-    count_ = 0;
-    if (Status status = buffer_.reserve(checked_mul(count, sizeof(T)).value_or(SIZE_MAX));
-        !status.ok())
-      return status;
-    count_ = count;
-    std::uninitialized_fill_n(span().data(), count, value);
-    return {};
-  }
-
-  std::span<T> span() const { return {reinterpret_cast<T*>(buffer_.data()), count_}; }
-  T& operator[](std::size_t index) const { return span()[index]; }
-
- private:
-  Buffer buffer_;
-  std::size_t count_ = 0;
 };
 
 }  // namespace bitmill::detail

@@ -38,10 +38,7 @@ inline Status multiply(Context& context, BatchView<const float> x, const Weights
   if (!activations.ok()) return activations.status();
 
   if (in->y.empty()) return {};
-  if (in->cols == 0) {
-    for (std::size_t row = 0; row < in->y.count; ++row) std::memset(in->y[row], 0, in->y.length);
-    return {};
-  }
+  if (in->cols == 0) return clear(in->y);
 
   const KernelSet& kernels = find_kernels(context.isa(), *activations == Activations::int8);
   const std::size_t period = row_period(w);
@@ -55,8 +52,7 @@ inline Status multiply(Context& context, BatchView<const float> x, const Weights
 
 /// Deducing this keeps braced arguments, which could make either kind of view, to MatrixView.
 template <class T>
-concept FloatInput = std::same_as < std::remove_const_t<T>,
-float > ;
+concept FloatInput = std::same_as<const T, const float>;
 
 template <class T>
 constexpr BatchView<const float> as_input(BatchView<T> x) {

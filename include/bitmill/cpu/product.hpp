@@ -170,13 +170,9 @@ class Product {
         blocking_.staged ? InputRows{space.stage, tokens.size(), 0, stage_stride_} : tokens_;
     const std::size_t first_token = blocking_.staged ? 0 : tokens.begin;
     const std::size_t skipped = blocking_.staged ? 0 : kernels_.token_bytes(band.first_col);
-    for (std::size_t done = 0; done < tokens.size();) {
-      const std::size_t count = method_.next_tile(tokens.size() - done);
-      std::array<const std::byte*, max_tile_tokens> tile;
-      for (std::size_t t = 0; t < count; ++t) tile[t] = from[first_token + done + t] + skipped;
-      method_.multiply[count](band, space.panel, tile.data(), sums + done * method_.band_rows);
-      done += count;
-    }
+    method_.for_each_tile(
+        band, space.panel, tokens.size(),
+        [&](std::size_t t) { return from[first_token + t] + skipped; }, sums);
   }
 
   /// The epilogue: all that happens to a finished sum.

@@ -79,4 +79,14 @@ inline Result<InputRows> checked_rows(const WeightsView& w) {
   return InputRows{w.bytes.data(), w.rows, *length, stride};
 }
 
+/// Some rows of a view whose checked rows are `rows`. Both numbers are multiples of its period.
+inline WeightsView row_slice(const WeightsView& w, const InputRows& rows, std::size_t first,
+                             std::size_t count) {
+  const std::size_t period = row_period(w);
+  const std::size_t bytes = *checked_extent(count / period, rows.stride, rows.length);
+  return {w.format,     w.bytes.subspan(first / period * rows.stride, bytes),
+          count,        w.cols,
+          w.row_stride, total_scale(w, rows)};
+}
+
 }  // namespace bitmill::detail

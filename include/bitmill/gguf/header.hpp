@@ -13,6 +13,7 @@
 #include <string_view>
 #include <utility>
 
+#include "bitmill/core/array.hpp"
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/gguf/cursor.hpp"
@@ -20,7 +21,6 @@
 #include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/signature.hpp"
-#include "bitmill/gguf/table.hpp"
 
 namespace bitmill::detail::gguf {
 
@@ -45,7 +45,7 @@ struct TensorEntry {
 
 struct Header {
   Metadata metadata;
-  Table<TensorEntry> tensors;
+  Array<TensorEntry> tensors;
   std::size_t size = 0;  ///< In bytes, without the padding after it.
 };
 
@@ -85,12 +85,12 @@ inline Status read_tensor_entry(Cursor& cursor, TensorEntry& tensor) {
   return {};
 }
 
-inline Result<Table<TensorEntry>> read_tensor_entries(Cursor& cursor, std::uint64_t count) {
+inline Result<Array<TensorEntry>> read_tensor_entries(Cursor& cursor, std::uint64_t count) {
   constexpr std::size_t smallest_entry = 8 + 4 + 4 + 8;
   if (!cursor.has_room(count, smallest_entry)) return header_overrun("its ", count, " tensors");
   if (count > max_tensors) return over_limit("the number of tensors", count, max_tensors);
 
-  Table<TensorEntry> tensors;
+  Array<TensorEntry> tensors;
   if (Status status = tensors.allocate(static_cast<std::size_t>(count)); !status.ok())
     return status;
   for (TensorEntry& tensor : tensors) {
@@ -109,7 +109,7 @@ inline Result<Header> read_header(Bytes file) {
 
   Result<Metadata> metadata = Metadata::read(cursor, *key_count);
   if (!metadata.ok()) return metadata.status();
-  Result<Table<TensorEntry>> tensors = read_tensor_entries(cursor, *tensor_count);
+  Result<Array<TensorEntry>> tensors = read_tensor_entries(cursor, *tensor_count);
   if (!tensors.ok()) return tensors.status();
   return Header{std::move(*metadata), std::move(*tensors), file.size() - cursor.rest().size()};
 }

@@ -12,7 +12,7 @@
 #include "bitmill/gguf/encoding.hpp"
 #include "bitmill/gguf/limits.hpp"
 #include "bitmill/gguf/messages.hpp"
-#include "bitmill/gguf/table.hpp"
+#include "bitmill/gguf/name_index.hpp"
 #include "bitmill/gguf/value.hpp"
 
 namespace bitmill::detail::gguf {
@@ -34,7 +34,7 @@ class Metadata {
     if (count > max_keys) return over_limit("the number of keys", count, max_keys);
 
     Metadata metadata;
-    Table<const GgufKeyValue*> addresses;
+    Array<const GgufKeyValue*> addresses;
     const auto size = static_cast<std::size_t>(count);
     if (Status status = metadata.entries_.allocate(size); !status.ok()) return status;
     if (Status status = addresses.allocate(size); !status.ok()) return status;
@@ -75,7 +75,7 @@ class Metadata {
  private:
   using Index = NameIndex<GgufKeyValue, &GgufKeyValue::key>;
 
-  Table<GgufKeyValue> entries_;
+  Array<GgufKeyValue> entries_;
   Index index_;
 };
 

@@ -9,13 +9,13 @@
 #include <cstddef>
 #include <span>
 
+#include "bitmill/core/array.hpp"
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/gguf/cursor.hpp"
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/layout.hpp"
 #include "bitmill/gguf/messages.hpp"
-#include "bitmill/gguf/table.hpp"
 
 namespace bitmill::detail::gguf {
 
@@ -77,7 +77,7 @@ inline Status place_tensors(Header& header, Bytes file, std::size_t alignment) {
   // A file without data may end before the padding.
   const Bytes data = file.subspan((std::min)(round_up(header.size, alignment), file.size()));
 
-  Table<TensorEntry*> storage;
+  Array<TensorEntry*> storage;
   if (Status status = storage.allocate(header.tensors.size()); !status.ok()) return status;
   std::size_t count = 0;
   for (TensorEntry& tensor : header.tensors) {

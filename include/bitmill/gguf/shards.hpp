@@ -10,6 +10,7 @@
 #include <string_view>
 #include <utility>
 
+#include "bitmill/core/array.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/limits.hpp"
@@ -17,7 +18,6 @@
 #include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/placement.hpp"
-#include "bitmill/gguf/table.hpp"
 
 namespace bitmill::detail::gguf {
 
@@ -145,12 +145,12 @@ inline Result<Shard> read_sibling(const std::filesystem::path& path, const Split
 
 /// Every shard, in order, of the model that `path` is a part of. Together they hold exactly
 /// `split.model_tensors` tensors. An error starts with the path of the file at fault.
-inline Result<Table<Shard>> open_shards(const std::filesystem::path& path) {
+inline Result<Array<Shard>> open_shards(const std::filesystem::path& path) {
   Result<Shard> given = read_shard(path);
   if (!given.ok()) return within(given.status(), printable(path));
   const SplitKeys split = given->split;
 
-  Table<Shard> shards;
+  Array<Shard> shards;
   if (Status status = shards.allocate(split.count); !status.ok()) return status;
   shards[split.index] = std::move(*given);
   std::size_t tensors = 0;

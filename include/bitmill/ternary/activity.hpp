@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <span>
 
-#include "bitmill/core/buffer.hpp"
+#include "bitmill/core/array.hpp"
 #include "bitmill/ternary/trit_matrix.hpp"
 
 namespace bitmill::detail {

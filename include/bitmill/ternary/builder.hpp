@@ -40,7 +40,8 @@ Result<std::unique_ptr<TernaryData>> build_ternary(std::size_t rows, std::size_t
   data->config = config;
 
   Status status = data->trits.allocate(rows, cols);
-  if (status.ok()) status = data->scales.allocate(rows, 1.0F);
+  if (status.ok()) status = data->scales.allocate(rows);
+  std::fill(data->scales.begin(), data->scales.end(), 1.0F);
   if (status.ok()) status = fill(*data);
   if (status.ok())
     status =
@@ -118,17 +119,9 @@ inline Status set_exact_row(TernaryData& data, std::size_t row, std::span<const 
   return {};
 }
 
-inline WeightsView row_slice(WeightsView w, std::size_t first, std::size_t count) {
-  const std::size_t length = *row_bytes(w.format, w.cols);
-  const std::size_t stride = w.row_stride != 0 ? w.row_stride : length;
-  w.bytes = w.bytes.subspan(first * stride, (count - 1) * stride + length);
-  w.rows = count;
-  return w;
-}
-
-/// `w` must have passed its checks.
+/// `rows` are its checked rows.
 template <class View>
-Status fill_from_blocks(TernaryData& data, const View& w) {
+Status fill_from_blocks(TernaryData& data, const View& w, const InputRows& rows) {
   if (w.cols == 0) return {};
   constexpr std::size_t slice_rows = 128;  // whole blocks, even where they run across rows
   Array<float> floats;
@@ -136,7 +129,7 @@ Status fill_from_blocks(TernaryData& data, const View& w) {
     return status;
 
   for (std::size_t first = 0; first < w.rows; first += slice_rows) {
-    const View slice = row_slice(w, first, (std::min)(slice_rows, w.rows - first));
+    const View slice = row_slice(w, rows, first, (std::min)(slice_rows, w.rows - first));
     Status status = dequantize(slice, {floats.span().data(), slice.rows, w.cols});
     for (std::size_t i = 0; status.ok() && i < slice.rows; ++i)
       status = set_exact_row(data, first + i, floats.span().subspan(i * w.cols, w.cols));

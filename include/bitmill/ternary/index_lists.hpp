@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "bitmill/core/buffer.hpp"
+#include "bitmill/core/array.hpp"
 #include "bitmill/ternary/trit_matrix.hpp"
 
 namespace bitmill::detail {

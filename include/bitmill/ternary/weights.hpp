@@ -49,9 +49,10 @@ class TernaryWeights {
   /// Converts without loss, from any format, or says which row has more than one magnitude.
   template <std::same_as<WeightsView> View = WeightsView>
   static Result<TernaryWeights> from_weights(const View& w, const TernaryConfig& config = {}) {
-    if (const auto rows = detail::checked_rows(w); !rows.ok()) return rows.status();
+    const auto rows = detail::checked_rows(w);
+    if (!rows.ok()) return rows.status();
     return build(w.rows, w.cols, config,
-                 [&](Data& data) { return detail::fill_from_blocks(data, w); });
+                 [&](Data& data) { return detail::fill_from_blocks(data, w, *rows); });
   }
 
   std::size_t rows() const { return data().trits.rows(); }

@@ -31,9 +31,6 @@
 #include "bitmill/cpu/kernels/float_product.inl"
 // clang-format on
 
-/// A panel stays in L1 while every token passes it, and must leave room for them.
-inline constexpr std::size_t panel_budget = 16 * 1024;
-
 template <Format F, std::size_t... T>
 constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
   constexpr Layout layout = layout_of<F>;

@@ -1,27 +1,50 @@
 // Rounding a row of X to 8 bits, a block at a time.
 
-/// Writes the codes and returns the scale. A block with a NaN or an infinity gets a NaN scale,
-/// which then marks its row of Y whatever the codes are.
+/// How activations become bytes, given the bits of their largest magnitude. With a NaN or an
+/// infinity among them the scale is a NaN, which then marks their row of Y whatever the codes are.
+struct ByteRounding {
+  bool all_zero;
+  float scale;
+  float inverse = 0;
+
+  BITMILL_INLINE explicit ByteRounding(std::uint32_t largest)
+      : all_zero(largest < magnitude_bits(tiny) || largest >= float_infinity),
+        scale(std::bit_cast<float>(largest < float_infinity ? 0U : largest | 0x40'0000U)) {
+    if (all_zero) return;
+    scale = std::bit_cast<float>(largest) / max_activation;
+    inverse = max_activation / std::bit_cast<float>(largest);
+  }
+};
+
+template <std::size_t Count>
+BITMILL_INLINE void round_to_bytes(const std::byte* x, float inverse, std::uint32_t* codes) {
+  BITMILL_UNROLL
+  for (std::size_t k = 0; k < Count; k += lanes)
+    store_rounded(codes + k / step_weights, load_floats(x + k * sizeof(float)) * splat(inverse));
+}
+
+/// The bits of the largest magnitude; a NaN is larger than any number.
+BITMILL_INLINE std::uint32_t largest_magnitude(const std::byte* x, std::size_t cols) {
+  Words most = splat(0U);
+  std::size_t k = 0;
+  for (; k + lanes <= cols; k += lanes)
+    most = max_int(most, as_words(load_floats(x + k * sizeof(float))) & splat(~float_sign));
+  std::uint32_t largest = max_lane(most);
+  for (; k < cols; ++k)
+    largest = (std::max)(largest, magnitude_bits(read<float>(x + k * sizeof(float))));
+  return largest;
+}
+
+/// Writes the codes and returns the scale.
 template <std::size_t Count>
 BITMILL_INLINE float round_block(const std::byte* x, std::uint32_t* codes) {
-  Words magnitudes = splat(0U);
-  BITMILL_UNROLL
-  for (std::size_t k = 0; k < Count; k += lanes) {
-    magnitudes =
-        max_int(magnitudes, as_words(load_floats(x + k * sizeof(float))) & splat(~float_sign));
-  }
-  const std::uint32_t largest = max_lane(magnitudes);
-  if (largest < magnitude_bits(tiny) || largest >= float_infinity) {
+  const ByteRounding rounding(largest_magnitude(x, Count));
+  if (rounding.all_zero) {
     std::memset(codes, 0, Count);
-    return std::bit_cast<float>(largest < float_infinity ? 0U : largest | 0x40'0000U);
+  } else {
+    round_to_bytes<Count>(x, rounding.inverse, codes);
   }
-
-  const Floats inverse = splat(max_activation / std::bit_cast<float>(largest));
-  BITMILL_UNROLL
-  for (std::size_t k = 0; k < Count; k += lanes) {
-    store_rounded(codes + k / step_weights, load_floats(x + k * sizeof(float)) * inverse);
-  }
-  return std::bit_cast<float>(largest) / max_activation;
+  return rounding.scale;
 }
 
 /// Puts a block's codes in the order in which the weights' codes come.
