@@ -132,7 +132,8 @@ bool find_peers() {
   ternary_peers["ggml"] = bitmill_ternary_peer;
 #endif
 #ifdef IK_MODULE
-  void* module = dlopen(IK_MODULE, RTLD_NOW | RTLD_LOCAL | RTLD_DEEPBIND);
+  // Lazily: without its flash-attention kernels, the library has symbols that nothing defines.
+  void* module = dlopen(IK_MODULE, RTLD_LAZY | RTLD_LOCAL | RTLD_DEEPBIND);
   if (module == nullptr) {
     std::fputs(dlerror(), stderr);
     return false;

@@ -12,6 +12,7 @@
 #include "bitmill/formats/dequantize.hpp"
 #include "bitmill/ternary/activity.hpp"
 #include "bitmill/ternary/calibration.hpp"
+#include "bitmill/ternary/compact_cells.hpp"
 #include "bitmill/ternary/config.hpp"
 #include "bitmill/ternary/index_lists.hpp"
 #include "bitmill/ternary/trit_matrix.hpp"
@@ -24,11 +25,25 @@ struct TernaryData {
   Array<float> scales;
   Activity activity;
   IndexLists lists;
+  CompactCells compact;
   double sparsity = 0;
   double relative_error = 0;
 
   bool can_skip() const { return config.enable_plane_skipping && config.enable_dim_metadata; }
+
+  std::size_t bytes() const {
+    return trits.bytes() + scales.span().size_bytes() + activity.bitmaps().size_bytes() +
+           lists.bytes() + compact.bytes();
+  }
 };
+
+/// From 90% zeros the weights promise to stay within 4 bits each, and the copy is what gives way.
+inline bool wants_compact_cells(const TernaryData& data, double weights) {
+  const double active = 1 - data.activity.empty_share();
+  if (!data.can_skip() || active > 0.5) return false;
+  const double copy = active * static_cast<double>(data.trits.bytes()) * 1.1;  // with its indices
+  return data.sparsity < 0.9 || 8 * (static_cast<double>(data.bytes()) + copy) <= 4 * weights;
+}
 
 /// Calls `fill(data)` on a matrix of zeros, then measures it and builds what the config asks for.
 template <class Fill>
@@ -53,6 +68,8 @@ Result<std::unique_ptr<TernaryData>> build_ternary(std::size_t rows, std::size_t
   data->sparsity = weights == 0 ? 0 : (weights - static_cast<double>(nonzeros)) / weights;
   if (data->sparsity >= config.sparsity_threshold)
     status = data->lists.build(data->trits, nonzeros);
+  if (status.ok() && wants_compact_cells(*data, weights))
+    status = data->compact.build(data->trits, data->activity);
   if (!status.ok()) return status;
   return {std::move(data)};
 }

@@ -13,7 +13,7 @@ namespace bitmill::detail {
 
 /// Lists are cut into segments of this many columns, so that the activations they point to stay in
 /// cache and an entry fits in 16 bits.
-inline constexpr std::size_t segment_cols = 512;
+inline constexpr std::size_t segment_cols = 256;
 
 /// One segment of a band: a count for each row, and the rows' entries one after another. An entry
 /// is twice the column within the segment, plus one for a negative weight.

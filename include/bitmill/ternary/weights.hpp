@@ -79,11 +79,8 @@ class TernaryWeights {
 
   bool has_index_lists() const { return data().lists.built(); }
 
-  /// Of the trits, scales, bitmaps and lists.
-  std::size_t memory_bytes() const {
-    return data().trits.bytes() + scales().size_bytes() + activity_bitmaps().size_bytes() +
-           data().lists.bytes();
-  }
+  /// Of the trits, their scales, and all that is kept for the sparse kernels.
+  std::size_t memory_bytes() const { return data().bytes(); }
 
   /// Writes the planes, `rows() * TernaryConfig::k_words(cols())` words each.
   Status to_planes(std::span<std::uint32_t> plus, std::span<std::uint32_t> minus) const {

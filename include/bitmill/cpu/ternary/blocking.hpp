@@ -13,6 +13,9 @@ namespace bitmill::detail {
 /// The columns of a step that has no panel to fit.
 inline constexpr std::size_t longest_step = 32768;
 
+/// In bytes of each stripe.
+inline constexpr std::size_t stripe_lookahead = 1024;
+
 /// `active` is the share of the cells that are visited.
 constexpr Blocking choose_cell_blocking(const TritKernels& kernels, std::size_t m, std::size_t k,
                                         double active) {

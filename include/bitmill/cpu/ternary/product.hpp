@@ -15,7 +15,7 @@
 #include "bitmill/ternary/builder.hpp"
 
 namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
+inline namespace BITMILL_Fstripe_lookaheadGS_NAMESPACE {
 
 class TernaryProduct {
  public:
@@ -116,13 +116,16 @@ class TernaryProduct {
 
   void multiply_cells(Range tokens, Range bands, Range words, const Workspace& space) const {
     if (blocking_.staged) stage(tokens, words, space);
+    const bool whole_rows = blocking_.fused && words.size() == w_.trits.padded_words();
+    if (whole_rows && skipping_ && w_.compact.built())
+      return multiply_compact(tokens, bands, words, space);
     auto* visits = reinterpret_cast<Visit*>(space.panel);
     Visit* next = skipping_ ? visits + step_words_ : visits;
     std::size_t count = list_visits(bands.begin, words, visits);
 
     // A band that is read whole leads straight into the next; else that one's cells are fetched.
-    const bool unbroken = !skipping_ && blocking_.fused && words.size() == w_.trits.padded_words();
-    const std::size_t lookahead = unbroken ? 2 * least_lookahead : w_.trits.band_bytes();
+    const bool unbroken = whole_rows && !skipping_;
+    const std::size_t lookahead = unbroken ? stripe_lookahead : w_.trits.band_bytes();
 
     for (std::size_t band = bands.begin; band < bands.end; ++band) {
       const std::byte* const start = w_.trits.band_start(band);
@@ -141,6 +144,21 @@ class TernaryProduct {
       }
       std::swap(visits, next);
       count = next_count;
+    }
+  }
+
+  void multiply_compact(Range tokens, Range bands, Range words, const Workspace& space) const {
+    auto* const visits = reinterpret_cast<Visit*>(space.panel);
+    const std::size_t bytes = word_bytes(kernels_.form);
+    for (std::size_t band = bands.begin; band < bands.end; ++band) {
+      const auto active = w_.compact.words(band);
+      for (std::size_t i = 0; i < active.size(); ++i)
+        visits[i] = {i * sizeof(Cell), active[i] * bytes};
+      const std::byte* const start = w_.compact.band_start(band);
+      const std::uintptr_t ahead =
+          reinterpret_cast<std::uintptr_t>(start) + stripes * stripe_lookahead;
+      multiply_band(tokens, words, {start, visits, active.size(), ahead, visits}, space,
+                    space.sums + (band - bands.begin) * band_sums());
     }
   }
 
@@ -206,5 +224,5 @@ class TernaryProduct {
   Tokens tokens_{};
 };
 
-}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace BITMILL_Fstripe_lookaheadGS_NAMESPACE
 }  // namespace bitmill::detail

@@ -46,7 +46,8 @@ void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
 
     const std::size_t end = (std::min)(first + run, band.count);
     for (std::size_t visit = first; visit < end; ++visit) {
-      const Cell& cell = fetch_cell(band, visit);
+      const Cell& cell = cell_at(band, visit);
+      prefetch_for(band, visit);
       x.visit(tokens, band.visits[visit]);
       BITMILL_UNROLL
       for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
@@ -70,7 +71,7 @@ inline void unpack_bytes(const TritBand& cells, std::byte* panel) {
   const TritBand band = cells;
   auto* out = reinterpret_cast<ByteCell*>(panel);
   for (std::size_t visit = 0; visit < band.count; ++visit) {
-    const Cell& cell = fetch_cell(band, visit);
+    const Cell& cell = cell_at(band, visit);
     BITMILL_UNROLL
     for (std::size_t v = 0; v < band_vectors; ++v) {
       const CellWords words = words_of(cell, v);
@@ -95,6 +96,7 @@ void multiply_bytes(const TritBand& band, const std::byte* panel, const std::byt
 
     const std::size_t end = (std::min)(first + run, band.count);
     for (std::size_t visit = first; visit < end; ++visit) {
+      prefetch_for(band, visit);
       x.visit(tokens, band.visits[visit]);
       BITMILL_UNROLL
       for (std::size_t i = 0; i < 8 * band_vectors; ++i) {

@@ -14,7 +14,8 @@ inline void multiply_trits_fused(const TritBand& cells, const std::byte* /*panel
   for (std::size_t i = 0; i < 4 * band_vectors; ++i) tile[i / 4][i % 4] = splat(0.0F);
 
   for (std::size_t visit = 0; visit < band.count; ++visit) {
-    const Cell& cell = fetch_cell(band, visit);
+    const Cell& cell = cell_at(band, visit);
+    prefetch_for(band, visit);
     const std::byte* x = tokens[0] + band.visits[visit].word;
     BITMILL_UNROLL
     for (std::size_t k = 0; k < word_trits; ++k) {
@@ -34,7 +35,7 @@ inline void unpack_trits(const TritBand& cells, std::byte* panel) {
   const TritBand band = cells;
   auto* out = reinterpret_cast<FloatCell*>(panel);
   for (std::size_t visit = 0; visit < band.count; ++visit) {
-    const Cell& cell = fetch_cell(band, visit);
+    const Cell& cell = cell_at(band, visit);
     BITMILL_NO_UNROLL
     for (std::size_t v = 0; v < band_vectors; ++v) {
       const CellWords words = words_of(cell, v);
@@ -53,6 +54,7 @@ void multiply_trits(const TritBand& band, const std::byte* panel, const std::byt
   for (Floats& sum : tile) sum = splat(0.0F);
 
   for (std::size_t visit = 0; visit < band.count; ++visit) {
+    prefetch_for(band, visit);
     const std::size_t word = band.visits[visit].word;
     for (std::size_t k = 0; k < word_trits; ++k) {
       BITMILL_UNROLL

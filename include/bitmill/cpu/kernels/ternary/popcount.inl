@@ -15,7 +15,8 @@ inline void unpack_bits(const TritBand& cells, std::byte* panel) {
   auto* out = reinterpret_cast<BitCell*>(panel);
   const Words low = splat(0x55555555U);
   for (std::size_t visit = 0; visit < band.count; ++visit) {
-    const Cell& cell = fetch_cell(band, visit);
+    const Cell& cell = cell_at(band, visit);
+    prefetch_for(band, visit);  // counting has no slots to spare for it
     BITMILL_UNROLL
     for (std::size_t v = 0; v < band_vectors; ++v) {
       // Swaps the first half's high bits with the second's low ones.
