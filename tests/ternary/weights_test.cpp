@@ -147,13 +147,14 @@ TEST(TernaryWeights, KnowTheirEmptyTiles) {
 
 TEST(TernaryWeights, StayWithinTheirBitsAWeight) {
   for (const std::size_t k : {640U, 2560U, 8640U}) {
-    const auto bits = [&](double zeros, bool lists) {
-      const auto w = random_trits(64, k, zeros, 0, 6).weights();
+    const auto bits = [&](double zeros, bool lists, double empty_tiles = 0) {
+      const auto w = random_trits(64, k, zeros, empty_tiles, 6).weights();
       EXPECT_EQ(w->has_index_lists(), lists);
       return 8.0 * static_cast<double>(w->memory_bytes()) / static_cast<double>(64 * k);
     };
     EXPECT_LE(bits(0.4, false), 2.2);
     EXPECT_LE(bits(0.9, true), 4.0);
+    EXPECT_LE(bits(0.77, true, 0.65), 4.0);
   }
 }
 

@@ -33,7 +33,7 @@ constexpr Blocking choose_cell_blocking(const TritKernels& kernels, std::size_t 
   if (!plan.fused) {
     plan.tokens = token_block(m, plan.cols / word_trits * word_bytes(kernels.form),
                               kernels.from_panel.tile_tokens);
-    if (!plan.staged && !streams(m)) plan.rows = 128;
+    if (!plan.staged) plan.rows = 128;
   }
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), band_height);
   return plan;

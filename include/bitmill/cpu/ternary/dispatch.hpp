@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <limits>
 #include <string>
 
 #include "bitmill/cpu/ternary/policies.hpp"
@@ -14,29 +13,33 @@ namespace bitmill::detail {
 /// Nanoseconds for 1000 weights, on two Zen 3 cores with AVX2. Only their ratios matter.
 /// `./dev bench dispatch` shows how well they fit a machine.
 struct TernaryCosts {
-  double one_token;  ///< For M = 1, which decodes in registers.
-  double decode;     ///< For more: once,
-  double token;      ///< and for each token.
+  double memory;  ///< Reading the weights, which overlaps the rest.
+  double decode;  ///< Once. Up to two tokens decode for themselves instead,
+  double fused;   ///< at this much each.
+  double token;
 
-  constexpr double at(double m) const { return m <= 1 ? one_token : decode + token * m; }
+  constexpr double work(double m) const { return m <= 2 ? fused * m : decode + token * m; }
+  constexpr double at(double m) const { return (std::max)(memory, work(m)); }
 };
 
-inline constexpr TernaryCosts byte_costs{9, 6, 4.4};
-inline constexpr TernaryCosts float_costs{30, 40, 13};
-inline constexpr TernaryCosts popcount_costs{9.5, 5, 2.8};
+inline constexpr TernaryCosts byte_costs{11, 4, 6, 5.4};
+inline constexpr TernaryCosts float_costs{11, 45, 30, 13.6};
+inline constexpr TernaryCosts popcount_costs{15, 11, 9, 3.6};
 
-inline double skipping_cost(const TernaryCosts& dense, double m, double empty_share) {
-  return dense.at(m) * (0.06 + 1.05 * (1 - empty_share));
+inline double skipping_cost(const TernaryCosts& dense, double m, const TernaryData& w) {
+  const double active = 1 - w.activity.empty_share();
+  // Without the compact copy, cells are looked up in the bitmaps and fetched one by one.
+  if (!w.compact.built())
+    return (std::max)(9 + 7 * active, 5 * active + dense.work(m) * (0.04 + active));
+  return dense.at(m) * (0.07 + active);
 }
 
 /// A pass over the lists serves up to 64 tokens, in vectors of 8.
 inline double list_cost(std::size_t m, double sparsity) {
-  const auto pass = [&](std::size_t tokens) {
-    const auto vectors = static_cast<double>(std::bit_ceil(ceil_div(tokens, 8)));
-    return 10 + 2.5 * vectors + (1 - sparsity) * (500 + 150 * vectors);
-  };
-  const std::size_t passes = ceil_div(m, 64);
-  return static_cast<double>(passes) * pass((std::min<std::size_t>)(m, 64));
+  const auto vectors =
+      static_cast<double>(std::bit_ceil(ceil_div((std::min<std::size_t>)(m, 64), 8)));
+  const double pass = 10 + 4.7 * vectors + (1 - sparsity) * (580 + 115 * vectors);
+  return pass * static_cast<double>(ceil_div(m, 64));
 }
 
 inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
@@ -53,7 +56,7 @@ inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
     least = cost;
   };
   consider(PopcountKernel(), popcount_costs.at(tokens));
-  consider(PlaneSkippingKernel(), skipping_cost(dense, tokens, w.empty_tile_share()));
+  consider(PlaneSkippingKernel(), skipping_cost(dense, tokens, TernaryAccess::data(w)));
   consider(IndexListKernel(), list_cost(m, w.sparsity()));
   return best;
 }

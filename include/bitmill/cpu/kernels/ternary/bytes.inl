@@ -29,19 +29,21 @@ struct ByteTokens {
   }
 };
 
-/// Odd steps keep their codes two bits up, which saves half the shifts, in sums of their own.
+/// Where there are registers for a second set of sums, odd steps go there with their codes left two
+/// bits up. That saves half the shifts.
 template <std::size_t Tokens>
 void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
                           const std::byte* const* tokens, float* sums) {
-  constexpr std::size_t run = 4;
-  static_assert(fits_16_bits(run * 4, 2 * 4));
+  constexpr std::size_t sets = Tokens <= 2 ? 2 : 1;
+  constexpr std::size_t run = 8 / sets;
+  static_assert(fits_16_bits(run * 8 / sets, sets == 2 ? 8 : 2));
   constexpr std::size_t size = Tokens * band_vectors;
   const TritBand band = cells;
 
   for (std::size_t first = 0; first < band.count; first += run) {
-    Words tile[2][size];
+    Words tile[sets][size];
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 2 * size; ++i) tile[i / size][i % size] = splat(0U);
+    for (std::size_t i = 0; i < sets * size; ++i) tile[i / size][i % size] = splat(0U);
     ByteTokens<Tokens> x;
 
     const std::size_t end = (std::min)(first + run, band.count);
@@ -53,16 +55,17 @@ void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
       for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
         const std::size_t step = i / band_vectors;
         const Words half = words_of(cell, i % band_vectors).halves[step / 4];
-        x.multiply(step, bits(half, 2 * (step % 4), 2, 2 * (step % 2)),
-                   &tile[step % 2][i % band_vectors]);
+        x.multiply(step, bits(half, 2 * (step % 4), 2, 2 * (step % sets)),
+                   &tile[step % sets][i % band_vectors]);
       }
     }
 
+    BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
     for (std::size_t i = 0; i < size; ++i) {
-      const Words odd = shift_right_signed(sum_pairs(tile[1][i]), 2);
-      add_to(sums + i * lanes,
-             sum_pairs(tile[0][i]) + odd + splat(x.corrections[i / band_vectors]));
+      Words total = sum_pairs(tile[0][i]) + splat(x.corrections[i / band_vectors]);
+      if constexpr (sets == 2) total = total + shift_right_signed(sum_pairs(tile[1][i]), 2);
+      add_to(sums + i * lanes, total);
     }
   }
 }

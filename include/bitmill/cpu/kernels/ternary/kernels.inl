@@ -20,8 +20,8 @@ template <std::size_t... T>
 constexpr TritKernels make_byte_kernels(std::index_sequence<T...>) {
   return {.form = TokenForm::bytes,
           .round = round_token,
-          .fused = {band_height, {1, 2}, {multiply_bytes_fused<1>, multiply_bytes_fused<2>}},
-          .fused_limit = 2,
+          .fused = {band_height, {T...}, {multiply_bytes_fused<T>...}},
+          .fused_limit = 12,
           .from_panel = {band_height, {T...}, {multiply_bytes<T>...}},
           .unpack = unpack_bytes,
           .panel_cell_bytes = sizeof(ByteCell)};
