@@ -3,9 +3,11 @@
 #include <cmath>
 #include <vector>
 
+#include "bitmill/gguf.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
+#include "support/ternary_library.hpp"
 #include "support/test_helpers.hpp"
 
 namespace bitmill::support {
@@ -118,6 +120,33 @@ TEST(TernaryWeights, ConvertI2SWhoseRowsStraddleBlocks) {
   const auto w = TernaryWeights::from_weights({Format::I2_S, bytes, n, k});
   ASSERT_OK(w.status());
   EXPECT_EQ(floats_of(*w), trits.floats());
+}
+
+TEST(TernaryWeights, MultiplyRealWeightsAsTheirFileDoes) {
+  const auto sample = GgufFile::open(BITMILL_SAMPLE);
+  ASSERT_OK(sample.status());
+  const WeightsView in_place = *sample->weights("sample.I2_S");
+  const auto [n, k] = std::pair{in_place.rows, in_place.cols};
+  const auto converted = TernaryWeights::from_weights(in_place);
+  ASSERT_OK(converted.status());
+
+  // Whole numbers with a 127 in every block round to themselves, by the block or by the row.
+  std::vector<float> x(k);
+  for (std::size_t i = 0; i < k; ++i)
+    x[i] = i % 128 == 0 ? 127.0F : static_cast<float>(i * 37 % 255) - 127;
+  std::vector<float> expected(n);
+  std::vector<float> y(n);
+  auto context = Context::create();
+  ASSERT_OK(matmul(*context, {x.data(), 1, k}, in_place, {expected.data(), 1, n}));
+  ASSERT_OK(matmul(*context, {x.data(), 1, k}, *converted, {y.data(), 1, n}, {Activations::int8}));
+  EXPECT_EQ(y, expected);
+
+  // GPT-2's weights are near enough to Gaussian to lose about as much.
+  std::vector<float> floats(n * k);
+  ASSERT_OK(dequantize(*sample->weights("sample.F32"), {floats.data(), n, k}));
+  const auto ternarized = TernaryWeights::quantize({floats.data(), n, k});
+  EXPECT_NEAR(ternarized->sparsity(), 0.42, 0.1);
+  EXPECT_NEAR(ternarized->relative_error(), 0.44, 0.1);
 }
 
 TEST(TernaryWeights, KnowTheirEmptyTiles) {

@@ -27,9 +27,10 @@ KernelFinder finder_for(Format format) {
   return visit_format(format, [](auto f) -> KernelFinder { return kernels_for<f.value>; });
 }
 
-inline Status multiply(Context& context, BatchView<const float> x, const WeightsView& w,
-                       BatchView<float> y, const MatmulOptions& options,
-                       KernelFinder find_kernels) {
+/// `MayStraddle` is whether W may be I2_S.
+template <bool MayStraddle>
+Status multiply(Context& context, BatchView<const float> x, const WeightsView& w,
+                BatchView<float> y, const MatmulOptions& options, KernelFinder find_kernels) {
   const auto state = checked_state(context);
   if (!state.ok()) return state.status();
   const auto in = checked_operands(x, w, y);
@@ -41,9 +42,10 @@ inline Status multiply(Context& context, BatchView<const float> x, const Weights
   if (in->cols == 0) return clear(in->y);
 
   const KernelSet& kernels = find_kernels(context.isa(), *activations == Activations::int8);
-  const std::size_t period = row_period(w);
   return with_sole_use(**state, [&] {
-    if (period > 1) return StraddlingProduct(*in, period, kernels).run(**state);
+    if constexpr (MayStraddle) {
+      if (row_period(w) > 1) return StraddlingProduct(*in, row_period(w), kernels).run(**state);
+    }
     return Product(*in, kernels).run(**state);
   });
 }
@@ -67,8 +69,8 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 template <detail::FloatInput T>
 Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
               MatmulOptions options = {}) {
-  return detail::multiply(context, detail::as_input(x), w, y, options,
-                          detail::finder_for<T>(w.format));
+  return detail::multiply<true>(context, detail::as_input(x), w, y, options,
+                                detail::finder_for<T>(w.format));
 }
 
 /// The same, compiling the kernels of one format only.
@@ -79,7 +81,8 @@ Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<
   if (w.format != F) {
     return detail::invalid_argument("matmul<", name(F), "> was given ", name(w.format), " weights");
   }
-  return detail::multiply(context, detail::as_input(x), w, y, options, detail::kernels_for<F>);
+  return detail::multiply<F == Format::I2_S>(context, detail::as_input(x), w, y, options,
+                                             detail::kernels_for<F>);
 }
 
 /// Overwrites Y with the product, by weights of any format. A refused call leaves Y untouched.

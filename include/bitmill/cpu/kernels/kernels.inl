@@ -7,7 +7,7 @@
 //                                                      for, from 1 to what fills the registers
 //   load_floats(from), store_floats(to, floats)        at any alignment
 //   fma(a, b, c), to_floats(int32s), as_words(floats), shift_right_signed(words, count)
-//   pinned(vector)                                      the value, through BITMILL_PIN
+//   pinned(vector)                                     the value, through BITMILL_PIN
 //   max_int(a, b), max_lane(a)                         over non-negative 32-bit integers
 //   store_rounded(to, floats)                          to nearest, as one signed byte a lane
 //   repeat_along(from)                                 `lanes_along` floats, once for each row

@@ -9,7 +9,7 @@ struct Policy<Format::TQ2_0> {
   template <class Sink>
   static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
     out.scale(high_half(in.word(62)));
-    BITMILL_UNROLL
+    BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 4; ++i) {
       const Strip bytes = in.strip(16 * i);
       BITMILL_UNROLL
