@@ -46,7 +46,6 @@ struct Contender {
 /// Registers a benchmark whose iterations are rounds of turns.
 template <class Measure>
 void add_rounds(const std::string& title, Measure measure) {
-  // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers
   benchmark::RegisterBenchmark(title.c_str(), measure)
       ->Iterations(rounds)
       ->UseManualTime()
