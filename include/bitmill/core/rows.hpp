@@ -20,11 +20,11 @@ struct Rows {
   std::size_t count;
   std::size_t length;
   std::size_t stride;
-  std::size_t per_batch = count;
+  std::size_t per_batch = 0;  ///< 0 where all rows are `stride` apart.
   std::size_t batch_stride = 0;
 
   Byte* operator[](std::size_t row) const {
-    if (row < per_batch) return data + row * stride;
+    if (per_batch == 0 || row < per_batch) return data + row * stride;
     return data + row / per_batch * batch_stride + row % per_batch * stride;
   }
 
