@@ -1,4 +1,4 @@
-"""Generate include/bitmill/formats/codebooks.hpp, the codebooks of the IQ formats.
+"""Generate include/bitmill/formats/codebooks.inl, the codebooks of the IQ formats.
 
     pip install -r tools/requirements.txt
     python3 tools/make_codebooks.py
@@ -27,18 +27,12 @@ HEADER = """\
 // The values are constants of the formats, which were designed for ggml
 // (https://github.com/ggml-org/ggml; MIT licence, copyright The ggml authors).
 // Weight j of an entry is its byte j, counted from the least significant.
-#pragma once
-
-#include <array>
-#include <cstdint>
-
-namespace bitmill::detail::codebooks {{
+//
+// The including file defines BITMILL_TABLE, which says where the tables live: a GPU needs its own.
 
 // clang-format off
 {tables}
 // clang-format on
-
-}}  // namespace bitmill::detail::codebooks
 """
 
 
@@ -94,7 +88,7 @@ def render(book: Codebook) -> str:
     per_line = (COLUMNS - len(INDENT) + 1) // (len(literals[0]) + 1)
     rows = [INDENT + " ".join(literals[i : i + per_line]) for i in range(0, book.entries, per_line)]
     array = f"std::array<std::uint{8 * book.width}_t, {book.entries}>"
-    opening = f"alignas(64) inline constexpr {array} {book.name} = {{"
+    opening = f"alignas(64) BITMILL_TABLE {array} {book.name} = {{"
     return "\n".join([f"/// {book.comment}", opening, *rows, "};"])
 
 
@@ -103,7 +97,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "--output", type=Path, default=REPOSITORY / "include/bitmill/formats/codebooks.hpp"
+        "--output", type=Path, default=REPOSITORY / "include/bitmill/formats/codebooks.inl"
     )
     output: Path = parser.parse_args().output
     text = HEADER.format(tables="\n\n".join(render(book) for book in CODEBOOKS))

@@ -15,7 +15,6 @@
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/format.hpp"
 #include "bitmill/core/status.hpp"
-#include "bitmill/formats/codebooks.hpp"
 #include "bitmill/formats/layout.hpp"
 #include "bitmill/formats/rounding.hpp"
 #include "bitmill/formats/scalar_ops.hpp"
@@ -31,6 +30,12 @@ struct FormatInfo {
 };
 
 namespace detail {
+namespace codebooks {
+#define BITMILL_TABLE inline constexpr
+#include "bitmill/formats/codebooks.inl"
+#undef BITMILL_TABLE
+}  // namespace codebooks
+
 namespace scalar {
 #include "bitmill/formats/policies.inl"
 }  // namespace scalar

@@ -1,7 +1,7 @@
 // The operations that format policies are written in, at their simplest: one lane.
 //
 // A lane is 32 bits of one row of W. Each instruction set in cpu/isa/ offers the same names over
-// several lanes, and this file is their specification.
+// several lanes, and this file is their specification. CUDA kernels call the constexpr ones.
 #pragma once
 
 #include <array>
@@ -22,8 +22,8 @@ using Floats = float;         ///< With + and *.
 /// The start of each lane's row.
 using RowPointers = std::array<const std::byte*, lanes>;
 
-BITMILL_INLINE Words splat(std::uint32_t value) { return value; }
-BITMILL_INLINE Floats splat(float value) { return value; }
+BITMILL_INLINE constexpr Words splat(std::uint32_t value) { return value; }
+BITMILL_INLINE constexpr Floats splat(float value) { return value; }
 
 /// The four bytes at `offset` of each row.
 BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
@@ -36,10 +36,10 @@ BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset,
 }
 
 /// Byte by byte, wrapping.
-BITMILL_INLINE Words add_bytes(Words a, Words b) {
+BITMILL_INLINE constexpr Words add_bytes(Words a, Words b) {
   return ((a & 0x7F7F7F7F) + (b & 0x7F7F7F7F)) ^ ((a ^ b) & 0x80808080);
 }
-BITMILL_INLINE Words sub_bytes(Words a, Words b) { return ~add_bytes(~a, b); }
+BITMILL_INLINE constexpr Words sub_bytes(Words a, Words b) { return ~add_bytes(~a, b); }
 
 /// 0xFF in each byte where a > b as signed bytes, else 0.
 BITMILL_INLINE Words greater_bytes(Words a, Words b) {
@@ -71,11 +71,11 @@ BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
 }
 
 /// The signed byte at `index`, widened to 16 bits and held in both halves of the lane.
-BITMILL_INLINE Words byte_as_pair(Words bytes, std::size_t index) {
+BITMILL_INLINE constexpr Words byte_as_pair(Words bytes, std::size_t index) {
   return static_cast<std::uint16_t>(static_cast<std::int8_t>(bytes >> (8 * index))) * 0x00010001U;
 }
 
-BITMILL_INLINE Floats as_floats(Words bits) { return std::bit_cast<float>(bits); }
+BITMILL_INLINE constexpr Floats as_floats(Words bits) { return std::bit_cast<float>(bits); }
 
 /// The IEEE half in the low or the high 16 bits.
 BITMILL_INLINE Floats low_half(Words bits) {

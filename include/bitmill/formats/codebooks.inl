@@ -3,16 +3,12 @@
 // The values are constants of the formats, which were designed for ggml
 // (https://github.com/ggml-org/ggml; MIT licence, copyright The ggml authors).
 // Weight j of an entry is its byte j, counted from the least significant.
-#pragma once
-
-#include <array>
-#include <cstdint>
-
-namespace bitmill::detail::codebooks {
+//
+// The including file defines BITMILL_TABLE, which says where the tables live: a GPU needs its own.
 
 // clang-format off
 /// IQ2_XXS: eight magnitudes, each 8, 25 or 43.
-alignas(64) inline constexpr std::array<std::uint64_t, 256> iq2_xxs = {
+alignas(64) BITMILL_TABLE std::array<std::uint64_t, 256> iq2_xxs = {
     0x0808080808080808, 0x080808080808082b, 0x0808080808081919, 0x0808080808082b08,
     0x0808080808082b2b, 0x0808080808190819, 0x0808080808191908, 0x08080808082b0808,
     0x08080808082b082b, 0x08080808082b2b08, 0x08080808082b2b2b, 0x0808080819080819,
@@ -80,7 +76,7 @@ alignas(64) inline constexpr std::array<std::uint64_t, 256> iq2_xxs = {
 };
 
 /// IQ2_XS: eight magnitudes, each 8, 25 or 43.
-alignas(64) inline constexpr std::array<std::uint64_t, 512> iq2_xs = {
+alignas(64) BITMILL_TABLE std::array<std::uint64_t, 512> iq2_xs = {
     0x0808080808080808, 0x080808080808082b, 0x0808080808081919, 0x0808080808082b08,
     0x0808080808082b2b, 0x0808080808190819, 0x0808080808191908, 0x080808080819192b,
     0x0808080808192b19, 0x08080808082b0808, 0x08080808082b082b, 0x08080808082b1919,
@@ -212,7 +208,7 @@ alignas(64) inline constexpr std::array<std::uint64_t, 512> iq2_xs = {
 };
 
 /// IQ2_S: eight magnitudes, each 8, 25 or 43.
-alignas(64) inline constexpr std::array<std::uint64_t, 1024> iq2_s = {
+alignas(64) BITMILL_TABLE std::array<std::uint64_t, 1024> iq2_s = {
     0x0808080808080808, 0x080808080808082b, 0x0808080808081919, 0x0808080808082b08,
     0x0808080808082b2b, 0x0808080808190819, 0x0808080808191908, 0x080808080819192b,
     0x0808080808192b19, 0x08080808082b0808, 0x08080808082b082b, 0x08080808082b1919,
@@ -472,7 +468,7 @@ alignas(64) inline constexpr std::array<std::uint64_t, 1024> iq2_s = {
 };
 
 /// IQ3_XXS: four magnitudes from 4 to 62.
-alignas(64) inline constexpr std::array<std::uint32_t, 256> iq3_xxs = {
+alignas(64) BITMILL_TABLE std::array<std::uint32_t, 256> iq3_xxs = {
     0x04040404, 0x04040414, 0x04040424, 0x04040c0c, 0x04040c1c, 0x04040c3e, 0x04041404, 0x04041414,
     0x04041c0c, 0x04042414, 0x04043e1c, 0x04043e2c, 0x040c040c, 0x040c041c, 0x040c0c04, 0x040c0c14,
     0x040c140c, 0x040c142c, 0x040c1c04, 0x040c1c14, 0x040c240c, 0x040c2c24, 0x040c3e04, 0x04140404,
@@ -508,7 +504,7 @@ alignas(64) inline constexpr std::array<std::uint32_t, 256> iq3_xxs = {
 };
 
 /// IQ3_S: four odd magnitudes from 1 to 15.
-alignas(64) inline constexpr std::array<std::uint32_t, 512> iq3_s = {
+alignas(64) BITMILL_TABLE std::array<std::uint32_t, 512> iq3_s = {
     0x01010101, 0x01010103, 0x01010105, 0x0101010b, 0x0101010f, 0x01010301, 0x01010303, 0x01010305,
     0x01010309, 0x0101030d, 0x01010501, 0x01010503, 0x0101050b, 0x01010707, 0x01010901, 0x01010905,
     0x0101090b, 0x0101090f, 0x01010b03, 0x01010b07, 0x01010d01, 0x01010d05, 0x01010f03, 0x01010f09,
@@ -576,7 +572,7 @@ alignas(64) inline constexpr std::array<std::uint32_t, 512> iq3_s = {
 };
 
 /// IQ1_S and IQ1_M: eight trits t, each stored as 8 * (t + 1), so 0, 8 or 16.
-alignas(64) inline constexpr std::array<std::uint64_t, 2048> iq1 = {
+alignas(64) BITMILL_TABLE std::array<std::uint64_t, 2048> iq1 = {
     0x0000000000000000, 0x0000000000000010, 0x0000000000000808, 0x0000000000001000,
     0x0000000000001010, 0x0000000000080008, 0x0000000000080808, 0x0000000000100000,
     0x0000000000100010, 0x0000000000101000, 0x0000000000101010, 0x0000000008000808,
@@ -1092,9 +1088,7 @@ alignas(64) inline constexpr std::array<std::uint64_t, 2048> iq1 = {
 };
 
 /// IQ4_NL and IQ4_XS: one value, in two's complement.
-alignas(64) inline constexpr std::array<std::uint8_t, 16> iq4 = {
+alignas(64) BITMILL_TABLE std::array<std::uint8_t, 16> iq4 = {
     0x81, 0x98, 0xad, 0xbf, 0xcf, 0xdd, 0xea, 0xf6, 0x01, 0x0d, 0x19, 0x26, 0x35, 0x45, 0x59, 0x71,
 };
 // clang-format on
-
-}  // namespace bitmill::detail::codebooks
