@@ -15,7 +15,7 @@
 #include "bitmill/ternary/builder.hpp"
 
 namespace bitmill::detail {
-inline namespace BITMILL_Fstripe_lookaheadGS_NAMESPACE {
+inline namespace BITMILL_FLAGS_NAMESPACE {
 
 class TernaryProduct {
  public:
@@ -224,5 +224,5 @@ class TernaryProduct {
   Tokens tokens_{};
 };
 
-}  // namespace BITMILL_Fstripe_lookaheadGS_NAMESPACE
+}  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace bitmill::detail
