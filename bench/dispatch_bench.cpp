@@ -43,8 +43,9 @@ void measure(benchmark::State& state, Pattern pattern, Activations activations, 
   const std::size_t count = m <= 4 ? copies : m <= 16 ? copies / 2 : 1;
 
   std::map<std::string_view, Contender> kernels;
-  for (const auto kernel : {TernaryKernel::dense, TernaryKernel::popcount,
-                            TernaryKernel::plane_skipping, TernaryKernel::index_lists}) {
+  for (const auto kernel :
+       {TernaryKernel::dense, TernaryKernel::popcount, TernaryKernel::plane_skipping,
+        TernaryKernel::index_lists, TernaryKernel::tables}) {
     const MatmulOptions forced{activations, activation_threshold, kernel};
     if (which_kernel(*context, m, load.copies[0], forced).ok())
       kernels[name(kernel)] = {load.pass(*context, m, count, forced)};
@@ -77,7 +78,7 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 1;
   for (const bench::Pattern pattern : bench::patterns) {
     for (const auto activations : {Activations::f32, Activations::int8, Activations::ternary}) {
-      for (const std::size_t m : {1U, 4U, 16U, 256U}) {
+      for (const std::size_t m : {1U, 4U, 16U, 64U, 256U}) {
         bench::add_rounds(
             std::string(name(activations)) + "/zeros=" + std::to_string(pattern.zeros) +
                 "/empty=" + std::to_string(pattern.empty_tiles) + "/M=" + std::to_string(m),

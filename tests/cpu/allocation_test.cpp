@@ -83,8 +83,9 @@ TEST(Allocation, NoneAfterTheFirstTernaryCallAtASize) {
   const auto w = random_trits(n, k, 0.9, 0.5, 1).weights();
   const auto x = random_floats(40 * k, 1);
   std::vector<float> y(40 * n);
-  for (const auto kernel : {TernaryKernel::dense, TernaryKernel::popcount,
-                            TernaryKernel::plane_skipping, TernaryKernel::index_lists}) {
+  for (const auto kernel :
+       {TernaryKernel::dense, TernaryKernel::popcount, TernaryKernel::plane_skipping,
+        TernaryKernel::index_lists, TernaryKernel::tables}) {
     auto context = Context::create({.threads = 2});
     const auto count = [&] {
       const long before = allocations;

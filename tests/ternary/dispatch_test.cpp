@@ -15,7 +15,7 @@ constexpr std::size_t m = 3, n = 64, k = 4096;
 
 static_assert(TernaryKernelPolicy<DenseKernel> && TernaryKernelPolicy<PopcountKernel> &&
               TernaryKernelPolicy<PlaneSkippingKernel> && TernaryKernelPolicy<IndexListKernel> &&
-              !TernaryKernelPolicy<int>);
+              TernaryKernelPolicy<TableKernel> && !TernaryKernelPolicy<int>);
 
 struct TernaryDispatch : OnIsa {
   void SetUp() override { start(supported_isas().back()); }
@@ -51,6 +51,12 @@ TEST_F(TernaryDispatch, FollowsTheZerosAndTheBatch) {
   EXPECT_EQ(choice(weights(0.95, 0), 512, Activations::f32), "index_lists");
   EXPECT_EQ(choice(weights(0.95, 0), 1, Activations::int8), "dense");
   EXPECT_EQ(which_kernel(context(), 1, weights(0.4, 0))->activations, Activations::f32);
+}
+
+TEST_F(TernaryDispatch, BuildsTablesForManyTokensAndManyRows) {
+  const auto tall = *random_trits(4096, 64, 0.4, 0, 1).weights();
+  EXPECT_EQ(choice(tall, 512, Activations::f32), "tables");
+  EXPECT_EQ(choice(tall, 2, Activations::f32), "dense");
 }
 
 TEST_F(TernaryDispatch, FollowsTheConfig) {
@@ -91,6 +97,7 @@ TEST_F(TernaryDispatch, APolicyGivesTheAutomaticResult) {
   EXPECT_EQ(with(PopcountKernel()), output);
   EXPECT_EQ(with(PlaneSkippingKernel()), output);
   EXPECT_EQ(with(IndexListKernel()), output);
+  EXPECT_EQ(with(TableKernel()), output);
 
   const MatrixView<float> y{output.data(), m, n};
   EXPECT_TRUE(refused(matmul<IndexListKernel>(context(), x, weights(0.4, 0), y), {"no lists"}));

@@ -73,6 +73,7 @@ TEST_P(TernaryProducts, TakeRaggedEdges) {
   }
   check(random_floats(600 * 40, 5), random_trits(20, 40, 0.5, 0, 6));
   check(random_floats(17 * 40, 5), random_trits(2100, 40, 0.5, 0.5, 6));
+  check(random_floats(50 * 1000, 5), random_trits(40, 1000, 0.3, 0, 6));
   check(random_floats(40, 5), random_trits(151669, 40, 0.5, 0.5, 6));
 }
 
@@ -93,7 +94,7 @@ TEST_P(TernaryProducts, SurviveTheLargestSums) {
   for (std::size_t i = 0; i < trits.values.size(); ++i) trits.values[i] = i < 4096 ? 1 : -1;
   const auto w = trits.weights(everything);
   for (const MatmulOptions& options : all_options()) {
-    for (const std::size_t m : {1U, 5U}) {
+    for (const std::size_t m : {1U, 5U, 49U}) {
       for (const float sign : {1.0F, -1.0F}) {
         const auto y = product(context(), std::vector<float>(m * 4096, 127 * sign), *w, options);
         for (std::size_t i = 0; i < y.size(); ++i)
@@ -202,7 +203,8 @@ TEST_P(TernaryProducts, ScratchIsTheRoundedActivationsAndTwoMegabytesAThread) {
 INSTANTIATE_TEST_SUITE_P(
     All, TernaryProducts,
     testing::Combine(testing::Values(TernaryKernel::dense, TernaryKernel::popcount,
-                                     TernaryKernel::plane_skipping, TernaryKernel::index_lists),
+                                     TernaryKernel::plane_skipping, TernaryKernel::index_lists,
+                                     TernaryKernel::tables),
                      all_isas()),
     [](const auto& test) {
       return std::string(name(std::get<0>(test.param)))

@@ -25,7 +25,9 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 
 #if defined(__GNUC__)
 #define BITMILL_NOINLINE __attribute__((noinline))
+#define BITMILL_FLATTEN __attribute__((flatten))
 #else
+#define BITMILL_FLATTEN
 #define BITMILL_NOINLINE
 #endif
 
@@ -60,6 +62,13 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_PIN(vector) __asm__("" : "+v"(vector))
 #else
 #define BITMILL_PIN(vector)
+#endif
+
+// Keeps the compiler from knowing how a pointer or an integer relates to others.
+#if defined(__GNUC__)
+#define BITMILL_HIDE(scalar) __asm__("" : "+r"(scalar))
+#else
+#define BITMILL_HIDE(scalar)
 #endif
 
 // g++ 12 builds a constant vector of equal integers from a scalar register, anew at each use and

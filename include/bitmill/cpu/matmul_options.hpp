@@ -16,7 +16,7 @@ enum class Activations {
 };
 
 /// The kernels for TernaryWeights. The choice never changes an `int8` or `ternary` result.
-enum class TernaryKernel { automatic, dense, popcount, plane_skipping, index_lists };
+enum class TernaryKernel { automatic, dense, popcount, plane_skipping, index_lists, tables };
 
 struct MatmulOptions {
   Activations activations = Activations::automatic;
@@ -31,6 +31,7 @@ constexpr std::string_view name(TernaryKernel kernel) {
     case TernaryKernel::popcount: return "popcount";
     case TernaryKernel::plane_skipping: return "plane_skipping";
     case TernaryKernel::index_lists: return "index_lists";
+    case TernaryKernel::tables: return "tables";
   }
   return "unknown";
 }

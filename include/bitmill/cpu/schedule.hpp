@@ -6,20 +6,11 @@
 #include <cstdint>
 
 #include "bitmill/core/checked.hpp"
+#include "bitmill/core/range.hpp"
 #include "bitmill/cpu/blocking.hpp"
 #include "bitmill/cpu/context.hpp"
 
 namespace bitmill::detail {
-
-struct Range {
-  std::size_t begin;
-  std::size_t end;
-
-  std::size_t size() const { return end - begin; }
-  Range piece(std::size_t from, std::size_t length) const {
-    return {from, (std::min)(from + length, end)};
-  }
-};
 
 /// One thread's scratch memory.
 struct Workspace {

@@ -13,11 +13,13 @@
 // memory delivers faster than one.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
 
 #include "bitmill/core/buffer.hpp"
+#include "bitmill/core/range.hpp"
 #include "bitmill/ternary/planes.hpp"
 
 namespace bitmill::detail {
@@ -66,6 +68,11 @@ class TritMatrix {
   std::size_t words() const { return words_for(cols_); }
   std::size_t padded_words() const { return round_up(words(), stripes); }
   std::size_t bytes() const { return cells_.size(); }
+
+  /// Of some words, the columns that are not padding.
+  std::size_t cols_in(Range words) const {
+    return (std::min)(words.end * word_trits, cols_) - words.begin * word_trits;
+  }
 
   /// A cell lies at `band_start(band) + cell_offset(word)`.
   std::size_t band_bytes() const { return band_bytes_; }

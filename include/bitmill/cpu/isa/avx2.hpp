@@ -43,6 +43,7 @@ BITMILL_INLINE Words operator&(Words a, Words b) { return {_mm256_and_si256(a.v,
 BITMILL_INLINE Words operator|(Words a, Words b) { return {_mm256_or_si256(a.v, b.v)}; }
 BITMILL_INLINE Words operator^(Words a, Words b) { return {_mm256_xor_si256(a.v, b.v)}; }
 BITMILL_INLINE Words operator+(Words a, Words b) { return {_mm256_add_epi32(a.v, b.v)}; }
+BITMILL_INLINE Words operator-(Words a, Words b) { return {_mm256_sub_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words operator<<(Words a, int count) { return {_mm256_slli_epi32(a.v, count)}; }
 BITMILL_INLINE Words operator>>(Words a, int count) { return {_mm256_srli_epi32(a.v, count)}; }
 BITMILL_INLINE Words shift_right_signed(Words a, int count) {
@@ -100,6 +101,7 @@ BITMILL_INLINE Words signed_dot_pairs(Words a, Words b) {
 // Floats
 
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {_mm256_sub_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm256_mul_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
 BITMILL_INLINE Floats to_floats(Words a) { return {_mm256_cvtepi32_ps(a.v)}; }

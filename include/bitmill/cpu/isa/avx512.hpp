@@ -57,6 +57,7 @@ BITMILL_INLINE std::uint32_t max_lane(Words a) {
 }
 
 // Compilers disagree on whether these take a signed count, and a byte converts to either.
+BITMILL_INLINE Words operator-(Words a, Words b) { return {_mm512_sub_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words operator<<(Words a, int count) {
   return {_mm512_slli_epi32(a.v, static_cast<std::uint8_t>(count))};
 }
@@ -113,6 +114,7 @@ BITMILL_INLINE Words signed_dot_pairs(Words a, Words b) {
 // Floats
 
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {_mm512_sub_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
 BITMILL_INLINE Floats to_floats(Words a) { return {_mm512_cvtepi32_ps(a.v)}; }

@@ -72,6 +72,7 @@ BITMILL_INLINE Words operator&(Words a, Words b) { return {a.v & b.v}; }
 BITMILL_INLINE Words operator|(Words a, Words b) { return {a.v | b.v}; }
 BITMILL_INLINE Words operator^(Words a, Words b) { return {a.v ^ b.v}; }
 BITMILL_INLINE Words operator+(Words a, Words b) { return {a.v + b.v}; }
+BITMILL_INLINE Words operator-(Words a, Words b) { return {a.v - b.v}; }
 BITMILL_INLINE Words operator<<(Words a, int count) { return {a.v << count}; }
 BITMILL_INLINE Words operator>>(Words a, int count) { return {a.v >> count}; }
 BITMILL_INLINE Words shift_right_signed(Words a, int count) {
@@ -170,6 +171,7 @@ BITMILL_INLINE Words widen_pairs(Words a, Words b) {
 // Floats
 
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {a.v + b.v}; }
+BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {a.v - b.v}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {a.v * b.v}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {xsimd::fma(a.v, b.v, c.v)}; }
 BITMILL_INLINE Floats as_floats(Words a) { return {as<float>(a)}; }

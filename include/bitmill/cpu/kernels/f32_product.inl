@@ -12,8 +12,11 @@ struct Column {
 };
 
 /// The signed byte at `index` of each lane.
+BITMILL_INLINE Words byte_to_int(Words bytes, std::size_t index) {
+  return shift_right_signed(bytes << static_cast<int>(24 - 8 * index), 24);
+}
 BITMILL_INLINE Floats byte_to_float(Words bytes, std::size_t index) {
-  return to_floats(shift_right_signed(bytes << static_cast<int>(24 - 8 * index), 24));
+  return to_floats(byte_to_int(bytes, index));
 }
 
 /// Evaluates Layout's formula over a block.

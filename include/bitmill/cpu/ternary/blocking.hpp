@@ -16,6 +16,9 @@ inline constexpr std::size_t longest_step = 32768;
 /// In bytes of each stripe.
 inline constexpr std::size_t stripe_lookahead = 1024;
 
+/// The most rows that share a table. Their sums must fit in L2.
+inline constexpr std::size_t table_rows = 4096;
+
 /// `active` is the share of the cells that are visited.
 constexpr Blocking choose_cell_blocking(const TritKernels& kernels, std::size_t m, std::size_t k,
                                         double active) {
@@ -39,15 +42,29 @@ constexpr Blocking choose_cell_blocking(const TritKernels& kernels, std::size_t 
   return plan;
 }
 
-constexpr Blocking choose_list_blocking(const TritKernels& kernels, std::size_t m, std::size_t n,
+/// For index lists and tables, which have a token in each lane.
+constexpr Blocking choose_lane_blocking(const TritKernels& kernels, std::size_t m, std::size_t n,
                                         std::size_t threads) {
-  const std::size_t vectors =
-      (std::min)(std::bit_ceil(ceil_div(m, kernels.lanes)), kernels.from_lists.tile_tokens);
-  Blocking plan{.staged = true, .tokens = vectors * kernels.lanes, .cols = segment_cols};
-  // X is transposed anew for each item, so items are as tall as leaves every thread one.
+  Blocking plan{.staged = kernels.form == TokenForm::floats,
+                .tokens = kernels.table_tokens,
+                .rows = table_rows,
+                .cols = kernels.table_cols};
+  if (kernels.from_tables == nullptr) {
+    const std::size_t vectors = std::bit_ceil(ceil_div(m, kernels.lanes));
+    plan = {.tokens = (std::min)(vectors, kernels.from_lists.tile_tokens) * kernels.lanes,
+            .rows = 2048,
+            .cols = segment_cols};
+  }
+  const auto rows_in = [n](std::size_t parts) { return round_up(ceil_div(n, parts), band_height); };
+  plan.rows = rows_in(ceil_div(n, plan.rows));
+
+  // X is transposed anew for each item, so items are as tall as lets the threads finish together.
+  const std::size_t blocks = ceil_div(m, plan.tokens);
   const std::size_t items_down =
-      (std::max)(ceil_div(n, 2048), ceil_div(threads, ceil_div(m, plan.tokens)));
-  plan.rows = plan.rows_per_item = round_up(ceil_div(n, items_down), band_height);
+      blocks % threads == 0
+          ? 1
+          : ceil_div(blocks == 1 ? threads : 2 * threads, (std::min)(blocks, threads));
+  plan.rows_per_item = (std::min)(plan.rows, rows_in(items_down));
   return plan;
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <string>
 
+#include "bitmill/cpu/ternary/blocking.hpp"
 #include "bitmill/cpu/ternary/policies.hpp"
 
 namespace bitmill::detail {
@@ -42,6 +43,16 @@ inline double list_cost(std::size_t m, double sparsity) {
   return pass * static_cast<double>(ceil_div(m, 64));
 }
 
+/// A pass over W serves a whole block of tokens. Building its tables takes as long as 300 rows, and
+/// a lone block builds them in each thread.
+inline double table_cost(std::size_t m, std::size_t n, Activations activations) {
+  const std::size_t fields = table_fields(activations);
+  const std::size_t blocks = ceil_div(m, fields * line_words);
+  const auto rows =
+      static_cast<double>(std::clamp<std::size_t>(blocks == 1 ? n / 2 : n, 1, table_rows));
+  return static_cast<double>(blocks) * (112 + 12 * static_cast<double>(fields)) * (1 + 300 / rows);
+}
+
 inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
                                      Activations activations) {
   m = (std::max)(m, std::size_t{1});
@@ -58,6 +69,7 @@ inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
   consider(PopcountKernel(), popcount_costs.at(tokens));
   consider(PlaneSkippingKernel(), skipping_cost(dense, tokens, TernaryAccess::data(w)));
   consider(IndexListKernel(), list_cost(m, w.sparsity()));
+  consider(TableKernel(), table_cost(m, w.rows(), activations));
   return best;
 }
 
@@ -82,7 +94,8 @@ inline Result<TernaryChoice> checked_choice(const TernaryWeights& w, std::size_t
   switch (forced.kernel) {
     case TernaryKernel::automatic:
       return TernaryChoice{cheapest_kernel(w, m, activations), activations};
-    case TernaryKernel::dense: return forced;
+    case TernaryKernel::dense:
+    case TernaryKernel::tables: return forced;
     case TernaryKernel::popcount:
       if (PopcountKernel::takes(activations)) return forced;
       return invalid_argument("the popcount kernel takes ternary activations, not ",

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "bitmill/core/range.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
 #include "bitmill/cpu/matmul_options.hpp"
 #include "bitmill/ternary/index_lists.hpp"
@@ -15,21 +16,30 @@ namespace bitmill::detail {
 /// How the kernels read a token: as an array of float, ByteWord or BitWord.
 enum class TokenForm { floats, bytes, bits };
 
+/// Bit i of the index, as the low bit of byte i.
+inline constexpr auto bits_as_bytes = [] {
+  std::array<std::uint64_t, 256> table{};
+  for (std::uint32_t i = 0; i < 256; ++i)
+    table[i] = nibble_to_bytes(i) | (std::uint64_t{nibble_to_bytes(i >> 4)} << 32);
+  return table;
+}();
+
 /// 32 activations as signed bytes. Cells hold each trit plus one, and the sum takes that one out.
 struct ByteWord {
   std::uint32_t codes[8];
   std::int32_t sum;
 
-  static constexpr ByteWord from(TritWord trits) {
+  static ByteWord from(TritWord trits) {
+    constexpr std::uint64_t ones = bits_as_bytes[0xFF];
     ByteWord word{};
-    std::uint32_t ones_up = 0;
-    for (int step = 0; step < 8; ++step) {
-      const std::uint32_t plus = nibble_to_bytes(trits.plus >> (4 * step));
-      const std::uint32_t minus = nibble_to_bytes(trits.minus >> (4 * step));
-      word.codes[step] = plus | (minus * 0xFF);
-      ones_up += 0x01010101 + plus - minus;
+    std::uint64_t ones_up = 0;
+    for (std::size_t step = 0; step < 8; step += 2) {
+      const std::uint64_t plus = bits_as_bytes[(trits.plus >> (4 * step)) & 0xFF];
+      const std::uint64_t minus = bits_as_bytes[(trits.minus >> (4 * step)) & 0xFF];
+      write(&word.codes[step], plus | (minus * 0xFF));
+      ones_up += ones + plus - minus;
     }
-    word.sum = static_cast<std::int32_t>((ones_up * 0x01010101) >> 24) - 32;
+    word.sum = static_cast<std::int32_t>((ones_up * ones) >> 56) - 32;
     return word;
   }
 };
@@ -80,11 +90,40 @@ using MultiplyTrits = void(const TritBand& band, const std::byte* panel,
 /// The same from index lists. `columns` is [k][width] floats, and `sums` is [band_height][width].
 using MultiplyLists = void(BandLists lists, const float* columns, float* sums);
 
+/// Some words of some bands.
+struct TritBlock {
+  const TritMatrix& matrix;
+  Range bands;
+  Range words;
+};
+
+inline constexpr std::size_t table_entries = 81;
+inline constexpr std::size_t line_words = cache_line / sizeof(std::uint32_t);
+inline constexpr std::size_t max_token_block = 64;
+
+/// How many tokens share a 32-bit lane of a table.
+constexpr std::size_t table_fields(Activations activations) {
+  return activations == Activations::f32 ? 1 : activations == Activations::int8 ? 2 : 3;
+}
+
+/// The same from tables, for a block of tokens given from the first word. The panel takes four
+/// tables and a cache line for each row, and must be kept from one step to the next. `sums` is
+/// [row][token].
+using MultiplyTables = void(const TritBlock& w, const std::byte* const* tokens, std::byte* panel,
+                            float* sums);
+
+/// Writes `cols` columns of `lanes` rows to `columns`, which is [col][width].
+using Transpose = void(const std::byte* const* rows, std::size_t cols, std::size_t width,
+                       float* columns);
+
 /// One policy's kernels, for one instruction set and one form of tokens.
 struct TritKernels {
   TokenForm form;
   /// Rounds a token to `int8`, and returns its scale.
-  float (*round)(const std::byte* x, std::size_t cols, ByteWord* token) = nullptr;
+  float (*round)(const std::byte* x, std::size_t cols, std::byte* token) = nullptr;
+  /// Thresholds a token to trits in this form, and returns its scale.
+  float (*threshold)(const std::byte* x, std::size_t cols, float threshold,
+                     std::byte* token) = nullptr;
   /// For tokens that stay floats: 1, or NaN where one is not finite.
   float (*inspect)(const std::byte* x, std::size_t cols) = nullptr;
 
@@ -95,12 +134,16 @@ struct TritKernels {
   void (*unpack)(const TritBand& band, std::byte* panel) = nullptr;
   std::size_t panel_cell_bytes = 0;
 
-  // For index lists. Their tile widths count vectors of `lanes` tokens.
+  // Index lists and tables have a token in each lane.
   std::size_t lanes = 0;
-  Method<MultiplyLists> from_lists{};
-  /// Writes `cols` columns of `lanes` tokens to `columns`, which is [k][width].
-  void (*transpose)(const std::byte* const* tokens, std::size_t cols, std::size_t width,
-                    float* columns) = nullptr;
+  Transpose* transpose_sums = nullptr;
+
+  Method<MultiplyLists> from_lists{};  ///< Its tile widths count vectors of `lanes` tokens.
+  Transpose* transpose_tokens = nullptr;
+
+  MultiplyTables* from_tables = nullptr;
+  std::size_t table_tokens = 0;
+  std::size_t table_cols = 0;  ///< The most that one call takes.
 };
 
 }  // namespace bitmill::detail

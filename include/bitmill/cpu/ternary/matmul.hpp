@@ -40,8 +40,8 @@ struct KernelList {
 };
 
 template <class Deferred>
-struct AllKernels : KernelList<DenseKernel, PopcountKernel, PlaneSkippingKernel, IndexListKernel> {
-};
+struct AllKernels
+    : KernelList<DenseKernel, PopcountKernel, PlaneSkippingKernel, IndexListKernel, TableKernel> {};
 
 template <class List>
 Status multiply_ternary(Context& context, TernaryInput x, const TernaryWeights& w,
@@ -58,7 +58,7 @@ Status multiply_ternary(Context& context, TernaryInput x, const TernaryWeights& 
   x.activations = choice->activations;
   const TritKernels& kernels = *List::find(context.isa(), *choice);
   return with_sole_use(**state, [&] {
-    return TernaryProduct(**state, x, TernaryAccess::data(w), y, choice->kernel, kernels).run();
+    return run_ternary(**state, {x, TernaryAccess::data(w), y}, choice->kernel, kernels);
   });
 }
 

@@ -48,4 +48,11 @@ struct IndexListKernel {
   static bool has_data(const TernaryWeights& w) { return w.has_index_lists(); }
 };
 
+/// Looks up sums of four activations in tables that many rows of W share: for many tokens.
+struct TableKernel {
+  static constexpr TernaryKernel id = TernaryKernel::tables;
+  static constexpr bool takes(Activations) { return true; }
+  static bool has_data(const TernaryWeights&) { return true; }
+};
+
 }  // namespace bitmill

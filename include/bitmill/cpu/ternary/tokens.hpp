@@ -26,25 +26,24 @@ struct Tokens {
   float scale(std::size_t token) const { return read<float>(scales[token]); }
 };
 
-/// Writes a token of trits, padded like the weights, and returns its scale.
+/// Writes a token of words, padded like the weights, and returns its scale.
 template <class Word>
-float prepare_trits(const TernaryInput& x, std::size_t token, const TritMatrix& w, std::byte* to) {
+float prepare_words(const TernaryInput& x, std::size_t token, const TritMatrix& w,
+                    const TritKernels& kernels, std::byte* to) {
   auto* out = reinterpret_cast<Word*>(to);
-  const auto emit = [out](std::size_t word, TritWord trits) { out[word] = Word::from(trits); };
-  for (std::size_t word = w.words(); word < w.padded_words(); ++word) emit(word, {});
-  if (x.planes == nullptr) return ternarize(x.floats[token], w.cols(), x.threshold, emit);
-  for (std::size_t word = 0; word < w.words(); ++word) emit(word, word_of(*x.planes, token, word));
+  std::fill(out + w.words(), out + w.padded_words(), Word::from({}));
+  if (x.activations == Activations::int8) return kernels.round(x.floats[token], w.cols(), to);
+  if (x.planes == nullptr) return kernels.threshold(x.floats[token], w.cols(), x.threshold, to);
+  for (std::size_t word = 0; word < w.words(); ++word)
+    out[word] = Word::from(word_of(*x.planes, token, word));
   return 1;
 }
 
 inline float prepare_token(const TernaryInput& x, std::size_t token, const TritMatrix& w,
                            const TritKernels& kernels, std::byte* to) {
   if (kernels.form == TokenForm::floats) return kernels.inspect(x.floats[token], w.cols());
-  if (kernels.form == TokenForm::bits) return prepare_trits<BitWord>(x, token, w, to);
-  if (x.activations == Activations::ternary) return prepare_trits<ByteWord>(x, token, w, to);
-  auto* out = reinterpret_cast<ByteWord*>(to);
-  std::fill(out + w.words(), out + w.padded_words(), ByteWord{});
-  return kernels.round(x.floats[token], w.cols(), out);
+  if (kernels.form == TokenForm::bits) return prepare_words<BitWord>(x, token, w, kernels, to);
+  return prepare_words<ByteWord>(x, token, w, kernels, to);
 }
 
 /// Reserves the product's scratch memory, and fills the tokens' part. Floats stay where they are.

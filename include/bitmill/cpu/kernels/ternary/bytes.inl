@@ -54,6 +54,7 @@ void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
       BITMILL_UNROLL
       for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
         const std::size_t step = i / band_vectors;
+        if (i == 4 * band_vectors) BITMILL_FORGET_MEMORY();  // an early load would be spilled
         const Words half = words_of(cell, i % band_vectors).halves[step / 4];
         x.multiply(step, bits(half, 2 * (step % 4), 2, 2 * (step % sets)),
                    &tile[step % sets][i % band_vectors]);

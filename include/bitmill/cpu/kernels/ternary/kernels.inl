@@ -6,6 +6,7 @@
 //   count_bits(words)          in each byte
 //   code_to_trit(words)        the two low bits less one, as a float; they are never both set
 //   to_ints(floats)            of whole numbers
+//   a - b                      for Words and Floats
 
 // clang-format off
 #include "bitmill/cpu/kernels/ternary/cells.inl"
@@ -14,12 +15,14 @@
 #include "bitmill/cpu/kernels/ternary/floats.inl"
 #include "bitmill/cpu/kernels/ternary/popcount.inl"
 #include "bitmill/cpu/kernels/ternary/lists.inl"
+#include "bitmill/cpu/kernels/ternary/tables.inl"
 // clang-format on
 
 template <std::size_t... T>
 constexpr TritKernels make_byte_kernels(std::index_sequence<T...>) {
   return {.form = TokenForm::bytes,
           .round = round_token,
+          .threshold = threshold_token<ByteWord>,
           .fused = {band_height, {T...}, {multiply_bytes_fused<T>...}},
           .fused_limit = 12,
           .from_panel = {band_height, {T...}, {multiply_bytes<T>...}},
@@ -42,10 +45,29 @@ template <bool Integers, std::size_t... V>
 constexpr TritKernels make_list_kernels(std::index_sequence<V...>) {
   return {.form = Integers ? TokenForm::bytes : TokenForm::floats,
           .round = round_token,
+          .threshold = threshold_token<ByteWord>,
           .inspect = inspect_token,
           .lanes = lanes,
+          .transpose_sums = transpose_floats,
           .from_lists = {band_height, {V...}, {multiply_lists<V, Integers>...}},
-          .transpose = Integers ? transpose_bytes : transpose_floats};
+          .transpose_tokens = Integers ? transpose_bytes : transpose_floats};
+}
+
+template <Activations Kind>
+constexpr TritKernels make_table_kernels() {
+  constexpr bool floats = Kind == Activations::f32;
+  constexpr std::size_t fields = table_fields(Kind);
+  constexpr std::size_t largest = Kind == Activations::int8 ? max_activation : 1;
+  constexpr std::size_t safe_cols = ((std::size_t{1} << (32 / fields - 1)) - 1) / largest;
+  return {.form = floats ? TokenForm::floats : TokenForm::bytes,
+          .round = round_token,
+          .threshold = threshold_token<ByteWord>,
+          .inspect = inspect_token,
+          .lanes = lanes,
+          .transpose_sums = transpose_floats,
+          .from_tables = multiply_tables<std::conditional_t<floats, Floats, Words>, fields>,
+          .table_tokens = fields * line_words,
+          .table_cols = floats ? 512 : safe_cols / word_trits * word_trits};
 }
 
 /// Dense and plane-skipping products share their kernels, and differ in the cells that they list.
@@ -53,10 +75,18 @@ template <TernaryKernel Kernel>
 const TritKernels& trit_kernels(Activations activations) {
   if constexpr (Kernel == TernaryKernel::popcount) {
     static constexpr TritKernels bits{.form = TokenForm::bits,
+                                      .threshold = threshold_token<BitWord>,
                                       .from_panel = {band_height, {1}, {multiply_bits}},
                                       .unpack = unpack_bits,
                                       .panel_cell_bytes = sizeof(BitCell)};
     return bits;
+  } else if constexpr (Kernel == TernaryKernel::tables) {
+    static constexpr TritKernels floats = make_table_kernels<Activations::f32>();
+    static constexpr TritKernels bytes = make_table_kernels<Activations::int8>();
+    static constexpr TritKernels trits = make_table_kernels<Activations::ternary>();
+    return activations == Activations::f32    ? floats
+           : activations == Activations::int8 ? bytes
+                                              : trits;
   } else if constexpr (Kernel == TernaryKernel::index_lists) {
     static constexpr TritKernels floats = make_list_kernels<false>(ListTiles());
     static constexpr TritKernels bytes = make_list_kernels<true>(ListTiles());

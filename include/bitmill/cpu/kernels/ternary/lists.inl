@@ -40,8 +40,10 @@ void multiply_lists(BandLists lists, const float* columns, float* sums) {
     for (Floats& sum : tile) sum = splat(0.0F);
 
     for (const std::uint16_t* const end = entry + lists.counts[row]; entry != end; ++entry) {
-      const float* column = columns + std::size_t{*entry} / 2 * width;
-      const Floats sign = splat(signs[*entry % 2]);
+      std::size_t code = *entry;
+      BITMILL_HIDE(code);  // or g++ computes with 16-bit registers
+      const float* column = columns + (code & ~std::size_t{1}) * (width / 2);
+      const Floats sign = splat(signs[code % 2]);
       BITMILL_UNROLL
       for (std::size_t v = 0; v < Vectors; ++v)
         tile[v] = fma(load_floats(column + v * lanes), sign, tile[v]);

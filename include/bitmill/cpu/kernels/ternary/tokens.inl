@@ -6,7 +6,17 @@ inline float inspect_token(const std::byte* x, std::size_t cols) {
   return largest < float_infinity ? 1.0F : ByteRounding(largest).scale;
 }
 
-inline float round_token(const std::byte* x, std::size_t cols, ByteWord* token) {
+/// The plain rule, compiled for this instruction set.
+template <class Word>
+BITMILL_FLATTEN float threshold_token(const std::byte* x, std::size_t cols, float threshold,
+                                      std::byte* to) {
+  auto* const token = reinterpret_cast<Word*>(to);
+  return ternarize(x, cols, threshold,
+                   [token](std::size_t word, TritWord trits) { token[word] = Word::from(trits); });
+}
+
+inline float round_token(const std::byte* x, std::size_t cols, std::byte* to) {
+  auto* const token = reinterpret_cast<ByteWord*>(to);
   const ByteRounding rounding(largest_magnitude(x, cols));
   if (rounding.all_zero) {
     std::fill_n(token, words_for(cols), ByteWord{});

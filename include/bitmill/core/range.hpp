@@ -1,0 +1,18 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+namespace bitmill::detail {
+
+struct Range {
+  std::size_t begin;
+  std::size_t end;
+
+  std::size_t size() const { return end - begin; }
+  Range piece(std::size_t from, std::size_t length) const {
+    return {from, (std::min)(from + length, end)};
+  }
+};
+
+}  // namespace bitmill::detail
