@@ -4,6 +4,7 @@ project(bitmill VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Quantized and ternary G
 option(BITMILL_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BITMILL_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(BITMILL_BENCH "Build the benchmarks" OFF)
+option(BITMILL_CUDA "Build bitmill::cuda, which needs nvcc" OFF)
 
 include(cmake/dependencies.cmake)
 
@@ -15,6 +16,12 @@ bitmill_need_xsimd()
 find_package(Threads REQUIRED)
 target_link_libraries(bitmill INTERFACE Threads::Threads)
 target_include_directories(bitmill SYSTEM INTERFACE $<BUILD_INTERFACE:${bitmill_xsimd_headers}>)
+
+include(cmake/cuda_sources.cmake)
+if(BITMILL_CUDA)
+  include(cmake/cuda_toolkit.cmake)
+  add_subdirectory(cuda)
+endif()
 
 if(BITMILL_TESTS OR BITMILL_EXAMPLES OR BITMILL_BENCH)
   include(cmake/own_targets.cmake)

@@ -11,6 +11,6 @@ endif()
 add_library(bitmill_own INTERFACE)
 target_link_libraries(bitmill_own INTERFACE bitmill::bitmill)
 if(NOT MSVC)
-  target_compile_options(bitmill_own INTERFACE -Wall -Wextra -Wpedantic -Wconversion -Wshadow
-                                               $<$<BOOL:${BITMILL_WERROR}>:-Werror>)
+  set(warnings -Wall -Wextra -Wpedantic -Wconversion -Wshadow $<$<BOOL:${BITMILL_WERROR}>:-Werror>)
+  target_compile_options(bitmill_own INTERFACE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 endif()

@@ -4,8 +4,8 @@ include(GoogleTest)
 function(bitmill_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
-  target_include_directories(${name} PRIVATE .)
-  target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data"
                                              BITMILL_SAMPLE="${PROJECT_SOURCE_DIR}/examples/sample.gguf")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} bitmill_own GTest::gtest_main)
   gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
@@ -39,6 +39,10 @@ if(NOT MSVC)
   set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
                               PROPERTIES COMPILE_OPTIONS -O2)
   include(flags/flags.cmake)
+endif()
+
+if(UNIX)
+  add_subdirectory(cuda)
 endif()
 
 if(TARGET bitmill_demo)

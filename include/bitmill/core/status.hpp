@@ -21,6 +21,7 @@ enum class StatusCode {
   io_error,            ///< The operating system refused to read a file.
   invalid_file,        ///< The file is damaged, or is not what it was opened as.
   resource_exhausted,  ///< Memory or a thread could not be had.
+  device_error,        ///< CUDA refused a call, or a kernel failed.
 };
 
 /// Success, or a code with a message that names the cause and the numbers.

@@ -1,0 +1,73 @@
+// X in the type that the tensor cores take.
+#include "bitmill/core/half.hpp"
+#include "dense/launches.hpp"
+
+namespace bitmill::detail::cu::dense {
+namespace {
+
+constexpr unsigned threads = 256;
+constexpr unsigned warps = threads / 32;
+
+/// The exponent of a power of two that brings a row's largest magnitude to between 2¹⁴ and 2¹⁵.
+BITMILL_DEVICE int half_range_shift(const Input& x, std::size_t row) {
+  u32 largest = 0;
+  for (std::size_t col = ptx::thread() * 8; col < x.cols; col += threads * 8) {
+    const Vec<float, 8> values = x.load8(row, col);
+    BITMILL_DEVICE_UNROLL
+    for (const float value : values.items) {
+      if (magnitude_bits(value) > largest) largest = magnitude_bits(value);
+    }
+  }
+  largest = warp_max(largest);
+  if (ptx::lane() == 0) ptx::store(ptx::shared() + ptx::warp() * sizeof(u32), largest);
+  ptx::barrier();
+  largest = warp_max<warps>(ptx::load<u32>(ptx::shared() + ptx::lane() % warps * sizeof(u32)));
+  const int shift = 127 + 14 - static_cast<int>(largest >> 23);
+  return shift < 126 ? shift : 126;
+}
+
+BITMILL_DEVICE float power_of_two(int exponent) {
+  return std::bit_cast<float>(static_cast<u32>(127 + exponent) << 23);
+}
+
+/// A block takes a row.
+template <gpu::Element To>
+__global__ void __launch_bounds__(threads)
+    convert_kernel(Input x, std::byte* copy, std::size_t pitch, float* token_scales) {
+  const std::size_t row = ptx::block_x();
+  float factor = 1;
+  if constexpr (To == gpu::Element::f16) {
+    const int shift = x.element == To ? 0 : half_range_shift(x, row);
+    factor = power_of_two(shift);
+    if (ptx::thread() == 0) ptx::store(token_scales + row, power_of_two(-shift));
+  }
+  for (std::size_t col = ptx::thread() * 8; col < x.cols; col += threads * 8) {
+    const Vec<float, 8> v = x.load8(row, col);
+    std::byte* const to = copy + row * pitch + col * size_of(To);
+    if constexpr (To == gpu::Element::f32) {
+      ptx::store(to, Vec<float, 4>{v[0], v[1], v[2], v[3]});
+      ptx::store(to + 16, Vec<float, 4>{v[4], v[5], v[6], v[7]});
+    } else {
+      Vec<u32, 4> pairs;
+      BITMILL_DEVICE_UNROLL
+      for (unsigned i = 0; i < 4; ++i) {
+        pairs[i] = To == gpu::Element::f16
+                       ? ptx::pack_half(v[2 * i] * factor, v[2 * i + 1] * factor)
+                       : ptx::pack_bfloat(v[2 * i], v[2 * i + 1]);
+      }
+      ptx::store(to, pairs);
+    }
+  }
+}
+
+}  // namespace
+
+Status launch_convert(const Product& product, const Input& w, std::byte* x, float* token_scales) {
+  const LaunchShape shape{{static_cast<unsigned>(product.x.rows)}, threads, warps * sizeof(u32)};
+  return visit_element(w.element, [&](auto element) {
+    return product.queue.launch(convert_kernel<decltype(element)::value>, shape, product.x, x,
+                                w.stride, token_scales);
+  });
+}
+
+}  // namespace bitmill::detail::cu::dense

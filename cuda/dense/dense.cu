@@ -1,0 +1,128 @@
+// Dense weights on a device, and the launches that make up one product.
+#include <algorithm>
+#include <cstring>
+
+#include "bitmill/core/array.hpp"
+#include "dense/launches.hpp"
+
+namespace bitmill::detail::cu {
+namespace dense {
+namespace {
+
+Input stored_rows(const gpu::WeightTraits& traits, const std::byte* data) {
+  return {data, traits.n, round_up(traits.k, 8), dense_pitch(traits.format, traits.k),
+          dense_element(traits.format)};
+}
+
+constexpr unsigned widen_threads = 128;
+
+/// A block takes a row.
+__global__ void __launch_bounds__(widen_threads) widen_kernel(Input w, float scale, Output out) {
+  const std::size_t row = ptx::block_x();
+  for (std::size_t col = ptx::thread() * 8; col < out.cols; col += widen_threads * 8) {
+    Vec<float, 8> v = w.load8(row, col);
+    if (scale != 1.0F) {
+      BITMILL_DEVICE_UNROLL
+      for (float& value : v.items) value *= scale;
+    }
+    out.store4(row, col, {v[0], v[1], v[2], v[3]});
+    out.store4(row, col + 4, {v[4], v[5], v[6], v[7]});
+  }
+}
+
+class DenseResident : public Resident {
+ public:
+  DenseResident(const std::byte* data, float scale) : data_(data), scale_(scale) {}
+
+  Status multiply(const Product& product) const override {
+    return multiply_dense(product, data_, scale_);
+  }
+
+  Status dequantize(const Queue& queue, const Output& out) const override {
+    return queue.launch(widen_kernel, {{static_cast<unsigned>(out.rows)}, widen_threads},
+                        stored_rows(traits, data_), scale_, out);
+  }
+
+ private:
+  const std::byte* data_;
+  float scale_;
+};
+
+/// Pads the rows on their way, a few megabytes at a time.
+Status write_rows(const InputRows& rows, std::size_t pitch, std::byte* to, DeviceMemory& memory) {
+  if (rows.length == pitch && rows.stride == pitch)
+    return memory.write(to, {rows.data, rows.count * pitch});
+  const std::size_t batch = std::clamp<std::size_t>((4U << 20) / pitch, 1, rows.count);
+  Array<std::byte> staging;
+  Status status = staging.allocate(batch * pitch);
+  for (std::size_t first = 0; status.ok() && first < rows.count; first += batch) {
+    const std::size_t count = std::min(batch, rows.count - first);
+    for (std::size_t i = 0; i < count; ++i)
+      std::memcpy(&staging[i * pitch], rows[first + i], rows.length);
+    status = memory.write(to + first * pitch, staging.span().first(count * pitch));
+  }
+  return status;
+}
+
+Status multiply_on_tensor_cores(const Product& product, const Input& w, Destination<float>& to) {
+  const Input& x = product.x;
+  const Operand weights{w.data, w.rows, w.stride, w.stride};
+  Operand tokens{x.data, x.rows, x.cols * size_of(x.element), x.stride};
+  if (x.element != w.element || x.alignment < 16 || tokens.bytes % 16 != 0) {
+    const DenseWorkspace at = dense_workspace(product.problem, product.plan.tile);
+    std::byte* const copy = product.workspace + at.x;
+    float* const scales = w.element == gpu::Element::f16
+                              ? reinterpret_cast<float*>(product.workspace + at.token_scales)
+                              : nullptr;
+    if (Status status = launch_convert(product, w, copy, scales); !status.ok()) return status;
+    tokens = {copy, x.rows, w.stride, w.stride};
+    to.epilogue.token_scales = scales;
+  }
+  if (product.plan.kernel == dense_kernel::mma) return launch_mma(product, tokens, weights, to);
+  return launch_wgmma(product, tokens, weights, to.epilogue.scale);
+}
+
+}  // namespace
+}  // namespace dense
+
+Status multiply_dense(const Product& product, const std::byte* w, float scale) {
+  // TMA writes only to aligned rows, and a plan cannot know where Y will lie.
+  if (product.plan.kernel == dense_kernel::wgmma && product.y.alignment < 16) {
+    Product plain = product;
+    plain.plan = plan_without_wgmma(product.target, product.problem);
+    return multiply_dense(plain, w, scale);
+  }
+
+  const gpu::Plan& plan = product.plan;
+  const Input rows = dense::stored_rows(product.problem.w, w);
+  const std::size_t partials = dense_workspace(product.problem, plan.tile).partials;
+  Destination<float> to{{product.y, scale},
+                        plan.tile.split_k,
+                        plan.tile.split_k > 1 ? product.workspace + partials : nullptr};
+  const Status status =
+      plan.tile.use_tensor_core            ? dense::multiply_on_tensor_cores(product, rows, to)
+      : plan.kernel == dense_kernel::cores ? dense::launch_cores(product, rows, to)
+                                           : dense::launch_streaming(product, rows, to);
+  return status.ok() ? to.finish(product.queue) : status;
+}
+
+Result<std::unique_ptr<Resident>> upload_dense(const WeightsView& w, const InputRows& rows,
+                                               DeviceMemory& memory) {
+  const std::size_t pitch = dense_pitch(w.format, w.cols);
+  const auto data = memory.allocate(w.rows * pitch);
+  if (!data.ok()) return data.status();
+  if (Status status = dense::write_rows(rows, pitch, *data, memory); !status.ok()) return status;
+  return make_resident<dense::DenseResident>({gpu::WeightKind::dense, w.format, w.rows, w.cols},
+                                             *data, w.scale);
+}
+
+#ifndef BITMILL_CUDA_CUTLASS
+bool has_wgmma_kernels() { return false; }
+
+Status dense::launch_wgmma(const Product& /*product*/, const Operand& /*x*/, const Operand& /*w*/,
+                           float /*scale*/) {
+  return error(StatusCode::unsupported, "the wgmma kernels need a build with CUTLASS");
+}
+#endif
+
+}  // namespace bitmill::detail::cu

@@ -1,0 +1,56 @@
+// The launches of a dense product, one for each file in this folder.
+#pragma once
+
+#include "dense/dense.hpp"
+#include "split_k.hpp"
+#include "tile_loop.hpp"
+
+namespace bitmill::detail::cu::dense {
+
+// These take X as it is, and multiply in FP32.
+Status launch_streaming(const Product& product, const Input& w, const Destination<float>& to);
+Status launch_cores(const Product& product, const Input& w, const Destination<float>& to);
+
+/// Writes X in the type of `w`, with its pitch. A half has too few exponents for every float, so
+/// for that type each row is first divided by a power of two, which goes to `token_scales`.
+Status launch_convert(const Product& product, const Input& w, std::byte* x, float* token_scales);
+
+// These take both operands in the type of W.
+Status launch_mma(const Product& product, const Operand& x, const Operand& w,
+                  const Destination<float>& to);
+Status launch_wgmma(const Product& product, const Operand& x, const Operand& w, float scale);
+
+/// Returns `launch(std::integral_constant<gpu::Element, element>())`.
+template <class Launch>
+Status visit_element(gpu::Element element, const Launch& launch) {
+  using gpu::Element;
+  if (element == Element::f32) return launch(std::integral_constant<Element, Element::f32>());
+  if (element == Element::f16) return launch(std::integral_constant<Element, Element::f16>());
+  return launch(std::integral_constant<Element, Element::bf16>());
+}
+
+template <bool TensorCores, gpu::Element Type, unsigned Rung = 0, class Launch>
+Status visit_rung(unsigned rung, const Launch& launch) {
+  if constexpr (Rung == dense_tiles(Type).rungs.size()) {
+    return invalid_argument("there is no dense tile numbered ", rung);
+  } else {
+    constexpr gpu::TileConfig tile = dense_tiles(Type).rungs[Rung].tile;
+    if constexpr (tile.use_tensor_core == TensorCores) {
+      constexpr unsigned k_bytes = tile.tile_k * (TensorCores ? size_of(Type) : sizeof(float));
+      using Tile = Tiling<tile.tile_m, tile.tile_n, k_bytes, tile.warp_m, tile.warp_n, tile.stages>;
+      if (rung == Rung) return launch(std::integral_constant<gpu::Element, Type>(), Tile());
+    }
+    return visit_rung<TensorCores, Type, Rung + 1>(rung, launch);
+  }
+}
+
+/// Returns `launch(element, tiling)` for a rung of the element's ladder, both as types. This is
+/// what instantiates a kernel for every tile of the table.
+template <bool TensorCores, class Launch>
+Status visit_tiling(gpu::Element element, unsigned rung, const Launch& launch) {
+  return visit_element(element, [&](auto type) {
+    return visit_rung<TensorCores, decltype(type)::value>(rung, launch);
+  });
+}
+
+}  // namespace bitmill::detail::cu::dense

@@ -1,0 +1,110 @@
+// The CUDA runtime, with its errors as Status values.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "bitmill/core/status.hpp"
+#include "bitmill/gpu/plan.hpp"
+
+namespace bitmill::detail::cu {
+
+/// Success, or "cannot <action>" with the cause.
+Status check(cudaError_t result, std::string_view action);
+
+/// Makes a device the thread's current one while it lives.
+class DeviceScope {
+ public:
+  explicit DeviceScope(int ordinal);
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+  ~DeviceScope();
+
+  const Status& status() const { return status_; }
+
+ private:
+  int to_restore_ = -1;
+  Status status_;
+};
+
+/// Allocations that are freed together. Its device must be current while it is filled.
+class DeviceMemory {
+ public:
+  explicit DeviceMemory(int ordinal) : ordinal_(ordinal) {}
+  DeviceMemory(const DeviceMemory&) = delete;
+  DeviceMemory& operator=(const DeviceMemory&) = delete;
+  ~DeviceMemory();
+
+  /// Aligned to 256 bytes, and null for none.
+  Result<std::byte*> allocate(std::size_t bytes);
+
+  Status write(std::byte* to, std::span<const std::byte> from);
+
+  template <class T>
+  Result<const T*> upload(std::span<const T> values) {
+    const auto to = allocate(values.size_bytes());
+    if (!to.ok()) return to.status();
+    if (Status status = write(*to, std::as_bytes(values)); !status.ok()) return status;
+    return reinterpret_cast<const T*>(*to);
+  }
+
+  std::size_t bytes() const { return bytes_; }
+
+ private:
+  struct Allocation {
+    void* data;
+    std::unique_ptr<Allocation> earlier;
+  };
+
+  int ordinal_;
+  std::size_t bytes_ = 0;
+  std::unique_ptr<Allocation> last_;
+};
+
+struct LaunchShape {
+  gpu::Grid grid;
+  unsigned threads;
+  std::size_t shared_bytes = 0;
+};
+
+/// A stream of the current device. Nothing here allocates or waits, so all of it can be captured.
+struct Queue {
+  cudaStream_t stream;
+  std::size_t shared_limit;  ///< The device's.
+
+  template <class... Parameters>
+  Status launch(void (*kernel)(Parameters...), const LaunchShape& shape,
+                const std::type_identity_t<Parameters>&... arguments) const {
+    // Always to the same limit, so that two threads cannot undo each other's.
+    if (shape.shared_bytes > 48 * 1024) {
+      const cudaError_t result = cudaFuncSetAttribute(
+          kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_limit));
+      if (result != cudaSuccess) return check(result, "raise a kernel's limit on shared memory");
+    }
+    cudaLaunchConfig_t config{};
+    config.gridDim = {shape.grid.x, shape.grid.y, shape.grid.z};
+    config.blockDim = {shape.threads, 1, 1};
+    config.dynamicSmemBytes = shape.shared_bytes;
+    config.stream = stream;
+    return launched(cudaLaunchKernelEx(&config, kernel, arguments...), shape);
+  }
+
+  template <class... Parameters, std::same_as<gpu::Plan> Plan>
+  Status launch(void (*kernel)(Parameters...), const Plan& plan,
+                const std::type_identity_t<Parameters>&... arguments) const {
+    return launch(kernel, {plan.grid, plan.threads, plan.shared_bytes}, arguments...);
+  }
+
+ private:
+  static Status launched(cudaError_t result, const LaunchShape& shape);
+};
+
+/// The architecture of the code that the driver picks for the current device, like 80.
+Result<int> loaded_architecture();
+
+}  // namespace bitmill::detail::cu

@@ -1,0 +1,1 @@
+bitmill_cuda_sources(front.cpp runtime.cpp split_k.cu)

@@ -1,0 +1,62 @@
+// The dispatcher: a pure function from a device and a problem to a launch. It needs no CUDA.
+#pragma once
+
+#include "bitmill/core/half.hpp"
+#include "bitmill/core/views.hpp"
+#include "bitmill/gpu/dense_plan.hpp"
+#include "bitmill/gpu/plan.hpp"
+
+namespace bitmill {
+namespace detail {
+
+constexpr gpu::Plan plan_family(const gpu::Target& target, const gpu::Problem& problem) {
+  switch (problem.w.kind) {
+    case gpu::WeightKind::dense: return plan_dense(target, problem);
+
+    case gpu::WeightKind::blocks: break;
+
+    case gpu::WeightKind::ternary: break;
+  }
+  return refuse("there is no such kind of weights");
+}
+
+/// Why no device could run a problem, or nothing.
+constexpr std::string_view flaw_of(const gpu::Problem& problem) {
+  const auto& [w, m, x, options] = problem;
+  if (m > max_rows || w.n > max_rows) return "M and N may be at most 2147483647";
+  if (w.k > max_cols) return "K may be at most 16777216";
+  if (x < gpu::Element::f32 || x > gpu::Element::bf16) return "there is no such type of X";
+  if (name(options.activations) == "unknown") return "there is no such kind of activations";
+  if (w.kind == gpu::WeightKind::ternary && name(options.ternary_kernel) == "unknown")
+    return "there is no such ternary kernel";
+  if (options.activations == Activations::ternary &&
+      (!is_finite(options.ternary_threshold) || options.ternary_threshold < 0))
+    return "ternary_threshold must be finite and not negative";
+  return {};
+}
+
+}  // namespace detail
+
+namespace gpu {
+
+/// With an M, N or K of 0 nothing is multiplied, and the plan's kernel is "none".
+constexpr Plan dispatch(const Target& target, const Problem& problem) {
+  if (const auto flaw = detail::flaw_of(problem); !flaw.empty()) return detail::refuse(flaw);
+  if (problem.m == 0 || problem.w.n == 0 || problem.w.k == 0) return {.kernel = "none"};
+
+  Plan plan = detail::plan_family(target, problem);
+  if (plan.ok() && plan.shared_bytes > target.shared_bytes)
+    return detail::refuse("no kernel fits in shared memory");
+  // Room to align it, so that the caller need not.
+  if (plan.workspace_bytes != 0) plan.workspace_bytes += detail::workspace_alignment - 1;
+  return plan;
+}
+
+constexpr Plan dispatch(const DeviceInfo& device, const Build& build, const Problem& problem) {
+  const auto target = target_for(device, build);
+  return target ? dispatch(*target, problem)
+                : detail::refuse("none of the compiled architectures runs on the device");
+}
+
+}  // namespace gpu
+}  // namespace bitmill

@@ -1,0 +1,90 @@
+// The question that the dispatcher is asked, and its answer.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "bitmill/core/checked.hpp"
+#include "bitmill/core/format.hpp"
+#include "bitmill/cpu/matmul_options.hpp"
+#include "bitmill/gpu/target.hpp"
+#include "bitmill/gpu/ternary_traits.hpp"
+#include "bitmill/gpu/tile_config.hpp"
+
+namespace bitmill {
+namespace gpu {
+
+/// How the values of X are stored.
+enum class Element { f32, f16, bf16 };
+
+constexpr std::size_t size_of(Element element) { return element == Element::f32 ? 4 : 2; }
+
+/// Each kind has its own family of kernels. F32, F16 and BF16 are `dense`.
+enum class WeightKind { dense, blocks, ternary };
+
+struct WeightTraits {
+  WeightKind kind = WeightKind::dense;
+  Format format = Format::F32;  ///< Not read for `ternary`.
+  std::size_t n = 0;
+  std::size_t k = 0;
+  TernaryTraits ternary = {};  ///< Read only for `ternary`.
+};
+
+struct Problem {
+  WeightTraits w;
+  std::size_t m = 0;
+  Element x = Element::f32;
+  MatmulOptions options = {};
+};
+
+struct Grid {
+  static constexpr std::size_t max_x = (std::size_t{1} << 31) - 1;
+  static constexpr std::size_t max_yz = 65'535;
+
+  unsigned x = 1;
+  unsigned y = 1;
+  unsigned z = 1;
+};
+
+/// The launch that does the multiplying. Smaller ones may prepare X before it, and add up the parts
+/// of a split K after it.
+struct Plan {
+  std::string_view kernel = {};                ///< The family and the method, like "dense/mma".
+  unsigned variant = 0;                        ///< Tells the family which instance of that kernel.
+  Activations activations = Activations::f32;  ///< Never `automatic`.
+  TileConfig tile = {};
+  Grid grid = {};
+  unsigned threads = 0;
+  std::size_t shared_bytes = 0;
+  std::size_t workspace_bytes = 0;
+  std::string_view refusal = {};  ///< Why there is no plan; empty if there is one.
+
+  constexpr bool ok() const { return refusal.empty(); }
+};
+
+}  // namespace gpu
+
+namespace detail {
+
+constexpr gpu::Plan refuse(std::string_view why) { return {.refusal = why}; }
+
+inline constexpr std::size_t workspace_alignment = 256;
+
+/// Lays buffers out in a workspace, one after the other.
+class Carver {
+ public:
+  /// The offset of a new buffer.
+  constexpr std::size_t take(std::size_t bytes) {
+    const std::size_t start = round_up(size_, workspace_alignment);
+    if (bytes != 0) size_ = start + bytes;
+    return start;
+  }
+
+  constexpr std::size_t size() const { return size_; }
+
+ private:
+  std::size_t size_ = 0;
+};
+
+}  // namespace detail
+}  // namespace bitmill

@@ -1,0 +1,1 @@
+bitmill_cuda_tests(dense dense_test.cpp)

@@ -1,0 +1,58 @@
+// Runs a grid on one host thread, with a fiber for each CUDA thread. A warp runs until all of its
+// lanes wait at a barrier, so warps drift as far apart as they legally can.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "harness/machine.hpp"
+
+namespace bitmill::harness {
+
+struct Launch {
+  cudaLaunchConfig_t config;
+  int arch;
+  Schedule schedule;
+  std::span<const std::span<std::byte>> memory;  ///< All that the device has allocated.
+};
+
+/// Returns what went wrong, or an empty string.
+std::string run_grid(const Launch& launch, const std::function<void()>& thread);
+
+// The rest is for the models of the instructions.
+
+struct Position {
+  const Launch* launch;
+  dim3 block;
+  unsigned thread;
+  std::span<std::byte> shared;
+};
+
+inline Position now;
+
+/// Abandons the launch.
+[[noreturn]] void fault(const char* what);
+
+void block_barrier();
+
+/// Gets the record of each lane.
+using WarpOperation = void (*)(void* const* records);
+
+/// Waits for all lanes of the warp. The last one to arrive carries out the operation.
+void with_warp(WarpOperation operation, void* record);
+
+enum class Space { global, shared, either };
+
+/// Faults unless these bytes lie within one allocation, at a multiple of their count.
+void check_access(const void* address, std::size_t bytes, Space space);
+
+/// `from` is null for zeros.
+void start_copy(void* to, const void* from, std::size_t bytes);
+void commit_copies();
+void wait_copies(std::size_t pending);
+
+}  // namespace bitmill::harness

@@ -1,0 +1,10 @@
+#include "support/codecs.hpp"
+
+namespace bitmill {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+template Status dequantize<>(const WeightsView&, MatrixView<float>);
+template Status quantize<>(MatrixView<const float>, Format, std::span<std::byte>);
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill

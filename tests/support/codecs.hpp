@@ -1,0 +1,14 @@
+// dequantize and quantize, compiled once, in codecs.cpp. It brings none of the CPU's kernels.
+#pragma once
+
+#include "bitmill/formats/dequantize.hpp"
+#include "bitmill/formats/quantize.hpp"
+
+namespace bitmill {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+extern template Status dequantize<>(const WeightsView&, MatrixView<float>);
+extern template Status quantize<>(MatrixView<const float>, Format, std::span<std::byte>);
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill
