@@ -58,11 +58,15 @@ PLANTED_SCALES = [
     (677 * FP16_STEP, -301 * FP16_STEP),
     (-FP16_STEP, 1023 * FP16_STEP),
 ]
+FP4_SCALES = {Format.MXFP4: [0, 1, 2, 127], Format.NVFP4: [0x00, 0x01, 0x7F, 0xFF]}
 
 
 def plant_scale(fmt: Format, block: Bytes, scale: float, minimum: float) -> None:
     """Overwrite the scale of one block. In a float format the scale is the weight itself."""
     if fmt == Format.I2_S:  # its blocks have none
+        return
+    if fmt in FP4_SCALES:  # bytes, whose special values take turns
+        block[0] = FP4_SCALES[fmt][PLANTED_SCALES.index((scale, minimum))]
         return
     as_fp16 = np.array([scale, minimum], "<f2").view(np.uint8)
     as_fp32 = np.array([scale], "<f4").view(np.uint8)

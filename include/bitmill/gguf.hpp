@@ -16,6 +16,7 @@
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/name_index.hpp"
 #include "bitmill/gguf/shards.hpp"
+#include "bitmill/gguf/side_scale.hpp"
 #include "bitmill/gguf/tensor.hpp"
 #include "bitmill/gguf/value.hpp"
 
@@ -56,7 +57,16 @@ class GgufFile {
   Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const {
     const Entry* const entry = index_.find(name);
     if (entry == nullptr) return no_tensor(name);
-    return detail::gguf::expert_weights(*entry, expert);
+    auto view = detail::gguf::expert_weights(*entry, expert);
+    if (!view.ok() || view->format != Format::NVFP4) return view;
+
+    if (const Entry* const scales = index_.find(detail::gguf::side_scale_name(name))) {
+      const auto scale = detail::gguf::side_scale(*scales, entry->experts(), expert);
+      if (!scale.ok())
+        return detail::gguf::within(scale.status(), "tensor ", detail::gguf::quote(name));
+      view->scale = *scale;
+    }
+    return view;
   }
 
   /// Every key with its value, in the order of the header. A split model has its first shard's.

@@ -69,7 +69,8 @@ TEST_P(Kernels, SurviveTheLargestSums) {
     const auto block = extreme_block(info(), [&](const reference::Block& w) {
       long sum = 0;
       for (std::size_t k = 0; k < w.codes.size(); ++k) {
-        sum += 1000 * direction * w.codes[k] + std::abs(w.group_scales[k]) + w.group_minimums[k];
+        sum += 1000 * direction * w.codes[k] + static_cast<int>(std::abs(w.group_scales[k])) +
+               w.group_minimums[k];
       }
       return sum;
     });

@@ -99,6 +99,17 @@ TEST_P(KnownAnswers, TheOrderAndTrailerOfI2S) {
   }
 }
 
+TEST_P(KnownAnswers, TheSideScaleOfNVFP4) {
+  const auto row = row_of<Format::NVFP4>(1, 0x22, {0x3838, 0x3838});
+  const std::vector<float> x(64, 127.0F);
+  for (const Activations activations : {Activations::int8, Activations::f32}) {
+    float y = 0;
+    ASSERT_OK(multiply<Format::NVFP4>({x.data(), 1, 64}, {Format::NVFP4, row, 1, 64, 0, 0.25F},
+                                      {&y, 1, 1}, activations));
+    EXPECT_FLOAT_EQ(y, 2032.0F);
+  }
+}
+
 TEST_P(KnownAnswers, SixteenBitSaturation) {
   expect<Format::IQ4_NL>(row_of<Format::IQ4_NL>(1, 0xFF, {half_one}), 127, 459232);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "bitmill/formats/plain_block.hpp"
 
@@ -24,13 +25,18 @@ float int8_dot(const std::vector<Block>& row, const float* x) {
 
     int products = 0;
     int minimums = 0;
+    float groups = 0;
     for (std::size_t k = 0; k < w.codes.size(); ++k) {
       const int code = static_cast<int>(std::nearbyint(*x++ * inverse));
-      products += w.group_scales[k] * w.codes[k] * code;
+      products +=
+          (w.float_group != 0 ? 1 : static_cast<int>(w.group_scales[k])) * w.codes[k] * code;
       minimums += w.group_minimums[k] * code;
+      if (w.float_group != 0 && (k + 1) % w.float_group == 0)
+        groups =
+            std::fma(static_cast<float>(std::exchange(products, 0)), w.group_scales[k], groups);
     }
 
-    float block = static_cast<float>(products) * w.scale;
+    float block = (w.float_group != 0 ? groups : static_cast<float>(products)) * w.scale;
     if (w.has_offset) block = std::fma(static_cast<float>(minimums), w.offset, block);
     sum = std::fma(block, empty ? 0 : largest / 127, sum);
   }
@@ -81,16 +87,23 @@ Block decode_block(const std::byte* bytes, [[maybe_unused]] std::size_t cols) {
   constexpr detail::Layout layout = detail::layout_of<F>;
   if constexpr (layout.codes == detail::Codes::floats) {
     const std::vector<int> zeros(cols);
-    Block block{1, 0, false, zeros, zeros, zeros, {}};
+    Block block{1, 0, false, zeros, std::vector<float>(cols), zeros, {}};
     for (std::size_t k = 0; k < cols; ++k)
       block.weights.push_back(detail::scalar::Policy<F>::load(&bytes, k * layout.bytes));
     return block;
   } else {
     const detail::PlainBlock<F> plain(bytes);
-    Block block{plain.scale(), plain.offset(), layout.offset, {}, {}, {}, {}};
+    Block block{plain.scale(),
+                plain.offset(),
+                layout.offset,
+                {},
+                {},
+                {},
+                {},
+                layout.float_groups ? layout.group : 0};
     for (std::size_t k = 0; k < layout.weights; ++k) {
       block.codes.push_back(plain.code(k));
-      block.group_scales.push_back(plain.group_scale(k));
+      block.group_scales.push_back(static_cast<float>(plain.group_scale(k)));
       block.group_minimums.push_back(layout.offset ? plain.group_minimum(k) : 0);
       block.weights.push_back(plain.weight(k));
     }

@@ -14,10 +14,11 @@ struct Block {
   float scale;
   float offset;
   bool has_offset;
-  std::vector<int> codes;  ///< Less the zero.
-  std::vector<int> group_scales;
+  std::vector<int> codes;           ///< Less the zero.
+  std::vector<float> group_scales;  ///< Whole numbers, unless there is a `float_group`.
   std::vector<int> group_minimums;
   std::vector<float> weights;
+  std::size_t float_group = 0;  ///< Weights in a group whose scale is a float, or 0.
 };
 
 std::vector<Block> decode_row(const WeightsView& w, std::size_t row);

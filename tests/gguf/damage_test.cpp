@@ -67,7 +67,7 @@ TEST_F(GgufDamage, LastByteMissing) {
   // Whether that byte is padding or data, and whether or not the type can be multiplied.
   for (const GgufWriter& model : {small_model().tensor("end", Format::F32, {7}, 28),
                                   small_model().tensor("end", Format::F32, {8}, 32),
-                                  small_model().tensor("end", Format{39}, {32, 32}, 544)}) {
+                                  small_model().tensor("end", Format{24}, {17, 32}, 544)}) {
     std::string bytes = model.bytes();
     bytes.pop_back();
     EXPECT_TRUE(fails(open(bytes), invalid, {"truncated", "last tensor, 'end'"}));

@@ -250,7 +250,6 @@ TEST_F(GgufRefusals, TypesThatAreNotMultipliedAreNamed) {
   expect_refused(in_the_middle, Format{24}, {64, 2}, 128, {"does not multiply I8"});
   expect_refused(in_the_middle, Format{26}, {64, 2}, 512, {"does not multiply I32"});
   expect_refused(at_the_end, Format{28}, {64, 2}, 1024, {"does not multiply F64"});
-  expect_refused(at_the_end, Format{39}, {64, 2}, 68, {"does not multiply MXFP4"});
 }
 
 TEST_F(GgufRefusals, ASharedIdIsNeverGuessed) {

@@ -33,6 +33,8 @@ enum class Format : std::uint32_t {
   TQ1_0 = 34,
   TQ2_0 = 35,
   I2_S = 36,
+  MXFP4 = 39,
+  NVFP4 = 40,
   Q1_0 = 41,
   Q2_0 = 42,
   PQ2_0 = 142,

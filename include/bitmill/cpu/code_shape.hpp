@@ -25,6 +25,7 @@ struct CodeShape {
   bool signed_codes;
   bool has_zero;
   bool offset;
+  bool float_groups;
 
   constexpr std::size_t steps() const { return weights / step_weights; }
   constexpr std::size_t runs() const { return steps() / run; }
@@ -44,8 +45,8 @@ constexpr int reach_of(const Layout& layout) {
 constexpr CodeShape shape_of(const Layout& layout) {
   std::size_t run = (layout.group != 0 ? layout.group : layout.weights) / step_weights;
   while (run > 1 && !fits_16_bits(run, reach_of(layout))) run /= 2;
-  return {layout.weights,   layout.group, run, layout.codes == Codes::int8,
-          layout.zero != 0, layout.offset};
+  return {layout.weights, layout.group,       run, layout.codes == Codes::int8, layout.zero != 0,
+          layout.offset,  layout.float_groups};
 }
 
 /// One block of one row of X, rounded to 8 bits, with the sums that the weights' shape calls for.

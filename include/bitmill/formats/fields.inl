@@ -10,6 +10,14 @@ BITMILL_INLINE Words bits(Words bytes, std::size_t from, std::size_t width, std:
   return moved & splat_byte(((1U << width) - 1) << to);
 }
 
+/// The `width` bits of each lane that start at bit `from`, moved to bit `to`.
+BITMILL_INLINE Words lane_bits(Words word, std::size_t from, std::size_t width,
+                               std::size_t to = 0) {
+  const Words moved =
+      from >= to ? word >> static_cast<int>(from - to) : word << static_cast<int>(to - from);
+  return moved & splat(((1U << width) - 1) << to);
+}
+
 /// `Bytes` consecutive bytes of each row.
 template <std::size_t Bytes>
 struct Field {
@@ -39,26 +47,35 @@ BITMILL_INLINE Strip operator|(const Strip& a, const Strip& b) {
       {a.word[0] | b.word[0], a.word[1] | b.word[1], a.word[2] | b.word[2], a.word[3] | b.word[3]}};
 }
 
-/// One block of each row. Offsets count from the block's start, and must stay inside it.
+/// One block of each row. Offsets count from the block's start, and must stay inside it. A policy
+/// may be handed any reader with these four functions.
 struct Blocks {
   const RowPointers& rows;
   std::size_t start;
 
   BITMILL_INLINE Words word(std::size_t offset) const { return load_word(rows, start + offset); }
+  BITMILL_INLINE Words first_byte() const { return word(0) & splat(0xFFU); }
 
-  BITMILL_INLINE Strip strip(std::size_t offset) const { return field<16>(offset); }
+  BITMILL_INLINE Floats half(std::size_t offset) const {
+    return offset == 0 ? low_half(word(0)) : high_half(word(offset - 2));
+  }
 
-  template <std::size_t Bytes>
-  BITMILL_INLINE Field<Bytes> field(std::size_t offset) const {
-    Field<Bytes> out;
-    BITMILL_UNROLL
-    for (std::size_t i = 0; i < Bytes / 4; i += Bytes % 16 == 0 ? 4 : 1) {
-      if constexpr (Bytes % 16 == 0) {
-        load_four_words(rows, start + offset + 4 * i, &out.word[i]);
-      } else {
-        out.word[i] = word(offset + 4 * i);
-      }
-    }
+  BITMILL_INLINE Strip strip(std::size_t offset) const {
+    Strip out;
+    load_four_words(rows, start + offset, out.word);
     return out;
   }
 };
+
+/// Several strips.
+template <std::size_t Bytes>
+BITMILL_INLINE Field<Bytes> field(const auto& in, std::size_t offset) {
+  Field<Bytes> out;
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < Bytes / 16; ++i) {
+    const Strip strip = in.strip(offset + 16 * i);
+    BITMILL_UNROLL
+    for (std::size_t j = 0; j < 4; ++j) out.word[4 * i + j] = strip.word[j];
+  }
+  return out;
+}

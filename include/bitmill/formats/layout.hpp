@@ -27,6 +27,8 @@ struct Layout {
   int zero = 0;
   std::size_t group = 0;  ///< Weights in a group, or 0.
   bool offset = false;
+  /// The group scales are floats. Only without an offset, and with the groups in ascending order.
+  bool float_groups = false;
   /// Where a byte packs consecutive weights: how many. Masking a word of such bytes gives weights
   /// that lie this far apart, and the codes are handed on in that order. Only without groups.
   std::size_t interleave = 1;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 
@@ -21,7 +22,14 @@ class PlainBlock {
 
   float scale() const { return sink_.block_scale; }
   float offset() const { return sink_.block_offset; }
-  int group_scale(std::size_t k) const { return sink_.strip_scales[k / 16]; }
+  /// An int, or with `float_groups` a float.
+  auto group_scale(std::size_t k) const {
+    if constexpr (layout.float_groups) {
+      return std::bit_cast<float>(sink_.strip_scales[k / 16]);
+    } else {
+      return int{static_cast<std::int16_t>(sink_.strip_scales[k / 16])};
+    }
+  }
 
   int group_minimum(std::size_t k) const {
     if constexpr (layout.group != 0) return sink_.group_minimums[k / layout.group];
@@ -46,7 +54,7 @@ class PlainBlock {
   struct Sink {
     float block_scale = 1;
     float block_offset = 0;
-    std::array<std::int16_t, size / 16> strip_scales;
+    std::array<scalar::Words, size / 16> strip_scales;
     std::array<std::uint8_t, size / 16> group_minimums;
     std::array<std::uint8_t, size> code_bytes;
 
@@ -54,9 +62,9 @@ class PlainBlock {
     void offset(float value) { block_offset = value; }
     void minimums(std::size_t i, scalar::Words four) { write(&group_minimums[4 * i], four); }
 
-    void codes(std::size_t k, const scalar::Strip& strip, scalar::Words pair = 1) {
+    void codes(std::size_t k, const scalar::Strip& strip, scalar::Words scale = 1) {
       write(&code_bytes[k], strip);
-      strip_scales[k / 16] = static_cast<std::int16_t>(pair);
+      strip_scales[k / 16] = scale;
     }
   };
 

@@ -8,7 +8,8 @@
 //     out.scale(floats), out.offset(floats)
 //     out.minimums(i, words)        the minimums of groups 4i to 4i + 3, a byte each
 //     out.codes(k, strip)           the codes of weights k to k + 15, a byte each
-//     out.codes(k, strip, scale)    the same with their group's scale, from byte_as_pair
+//     out.codes(k, strip, scale)    the same with their group's scale, from byte_as_pair; with
+//                                   `float_groups`, from as_words
 //                    Groups come in any order, but each whole and in ascending k. Without groups,
 //                    strips come in any order. With an interleave, k is a position: see weight_at.
 //   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along
@@ -24,6 +25,7 @@ struct Policy {};
 #include "bitmill/formats/families/k_quants.inl"
 #include "bitmill/formats/families/codebook_blocks.inl"
 #include "bitmill/formats/families/two_bit_blocks.inl"
+#include "bitmill/formats/families/fp4_blocks.inl"
 
 #include "bitmill/formats/policies/f32.inl"
 #include "bitmill/formats/policies/f16.inl"
@@ -52,6 +54,8 @@ struct Policy {};
 #include "bitmill/formats/policies/tq1_0.inl"
 #include "bitmill/formats/policies/tq2_0.inl"
 #include "bitmill/formats/policies/i2_s.inl"
+#include "bitmill/formats/policies/mxfp4.inl"
+#include "bitmill/formats/policies/nvfp4.inl"
 #include "bitmill/formats/policies/q1_0.inl"
 #include "bitmill/formats/policies/q2_0.inl"
 #include "bitmill/formats/policies/pq2_0.inl"

@@ -16,7 +16,7 @@ namespace bitmill::detail::scalar {
 
 inline constexpr std::size_t lanes = 1;
 
-using Words = std::uint32_t;  ///< With &, |, ^, +, << and >>.
+using Words = std::uint32_t;  ///< With &, |, ^, +, -, << and >>.
 using Floats = float;         ///< With + and *.
 
 /// The start of each lane's row.
@@ -76,6 +76,7 @@ BITMILL_INLINE constexpr Words byte_as_pair(Words bytes, std::size_t index) {
 }
 
 BITMILL_INLINE constexpr Floats as_floats(Words bits) { return std::bit_cast<float>(bits); }
+BITMILL_INLINE constexpr Words as_words(Floats value) { return std::bit_cast<Words>(value); }
 
 /// The IEEE half in the low or the high 16 bits.
 BITMILL_INLINE Floats low_half(Words bits) {

@@ -23,8 +23,6 @@ inline constexpr auto other_types = std::to_array<FormatInfo>({
     {Format{26}, "I32", 1, 4, false},
     {Format{27}, "I64", 1, 8, false},
     {Format{28}, "F64", 1, 8, false},
-    {Format{39}, "MXFP4", 32, 17, false},
-    {Format{40}, "NVFP4", 64, 36, false},
 });
 
 constexpr std::optional<FormatInfo> type_info(Format format) {

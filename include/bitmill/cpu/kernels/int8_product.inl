@@ -23,14 +23,20 @@ class BlockSum {
     } else {
       pairs_ = products;
     }
-    if (!one_run && step % S.run == S.run - 1)
+    if (one_run || step % S.run != S.run - 1) return;
+    if constexpr (S.float_groups) {
+      static_assert(S.run * step_weights == S.group);
+      total_ = as_words(fma(to_floats(widen_pairs(pairs_, splat(0x00010001U))),
+                            as_floats(group_scale), as_floats(total_)));
+    } else {
       total_ = pinned(total_ + widen_pairs(pairs_, group_scale));
+    }
   }
 
   /// Adds the block to the running sum of the row.
   BITMILL_INLINE Floats finish(const Token& x, const BlockFactors<S>& w, Floats sum) const {
     const Words total = one_run ? widen_pairs(pairs_, splat(0x00010001U)) : total_;
-    Floats block = to_floats(total) * w.factors[0];
+    Floats block = (S.float_groups ? as_floats(total) : to_floats(total)) * w.factors[0];
     if constexpr (S.offset) block = fma(offset_sum(x, w), w.factors[1], block);
     return fma(block, splat(x.scale), sum);
   }

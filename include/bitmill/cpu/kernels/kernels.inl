@@ -6,7 +6,7 @@
 //   Int8Tiles, ColumnTiles, DotTiles                   the counts of tokens to compile each kernel
 //                                                      for, from 1 to what fills the registers
 //   load_floats(from), store_floats(to, floats)        at any alignment
-//   fma(a, b, c), to_floats(int32s), as_words(floats), shift_right_signed(words, count)
+//   fma(a, b, c), to_floats(int32s),  shift_right_signed(words, count)
 //   pinned(vector)                                     the value, through BITMILL_PIN
 //   max_int(a, b), max_lane(a)                         over non-negative 32-bit integers
 //   store_rounded(to, floats)                          to nearest, as one signed byte a lane

@@ -1,13 +1,5 @@
 // Shared by the IQ formats, whose codes are entries of a codebook with separate signs.
 
-/// The `width` bits of each lane that start at bit `from`, moved to bit `to`.
-BITMILL_INLINE Words lane_bits(Words word, std::size_t from, std::size_t width,
-                               std::size_t to = 0) {
-  const Words moved =
-      from >= to ? word >> static_cast<int>(from - to) : word << static_cast<int>(to - from);
-  return moved & splat(((1U << width) - 1) << to);
-}
-
 /// The group scale 2n + 1, for the n in the `width` bits at `from`.
 BITMILL_INLINE Words odd_scale(Words word, std::size_t from, std::size_t width) {
   return byte_as_pair(lane_bits(word, from, width, 1) | splat(1U), 0);
@@ -62,8 +54,9 @@ BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t half
   BITMILL_UNROLL
   for (std::size_t i = 0; i < 4; ++i) {
     const Words negative = bits_to_bytes(signs, 4 * half + i);
-    const Words base = sub_bytes(splat_byte(static_cast<std::uint32_t>(zero)), negative);
-    magnitudes.word[i] = add_bytes(magnitudes.word[i] ^ negative, base);
+    // Every byte ends in range, so the borrows between them cancel.
+    magnitudes.word[i] =
+        (magnitudes.word[i] ^ negative) - negative + splat_byte(static_cast<std::uint32_t>(zero));
   }
   return magnitudes;
 }

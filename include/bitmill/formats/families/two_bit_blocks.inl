@@ -15,9 +15,8 @@ struct TwoBitBlocks {
             .interleave = 4};
   }
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(low_half(in.word(0)));
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    out.scale(in.half(0));
     BITMILL_UNROLL
     for (std::size_t k = 0; k < Weights; k += 64) {
       const Strip bytes = in.strip(2 + k / 4);

@@ -7,8 +7,7 @@ struct Policy<Format::I2_S> {
   static constexpr Layout layout{
       .name = "I2_S", .weights = 128, .bytes = 32, .max_code = 3, .zero = 1};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     out.scale(splat(1.0F));
     BITMILL_UNROLL
     for (std::size_t j = 0; j < 32; j += 16) {

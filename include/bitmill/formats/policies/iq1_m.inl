@@ -7,9 +7,8 @@ struct Policy<Format::IQ1_M> {
   static constexpr Layout layout{
       .name = "IQ1_M", .weights = 256, .bytes = 56, .max_code = 18, .zero = 9, .group = 16};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto lows = in.field<32>(0);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto lows = field<32>(in, 0);
     const Strip nibbles = in.strip(32);
     Indices<std::uint64_t> indices;
     BITMILL_NO_UNROLL

@@ -4,16 +4,15 @@ struct Policy<Format::IQ1_S> {
   static constexpr Layout layout{
       .name = "IQ1_S", .weights = 256, .bytes = 50, .max_code = 18, .zero = 9, .group = 32};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto lows = in.field<32>(2);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto lows = field<32>(in, 2);
     const Strip groups = in.strip(34);
     Indices<std::uint64_t> indices;
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i)
       indices.set_four(i, lows.word[i], groups.from_byte(2 * i), 3, 3);
 
-    out.scale(low_half(in.word(0)) * splat(0.125F));
+    out.scale(in.half(0) * splat(0.125F));
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
       const Words scale = odd_scale(groups.from_byte(2 * i), 12, 3);

@@ -4,16 +4,15 @@ struct Policy<Format::IQ2_S> {
   static constexpr Layout layout{
       .name = "IQ2_S", .weights = 256, .bytes = 82, .max_code = 86, .zero = 43, .group = 16};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto lows = in.field<32>(2);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto lows = field<32>(in, 2);
     const Strip tail = in.strip(66);
     Indices<std::uint64_t> indices;
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) indices.set_four(i, lows.word[i], tail.from_byte(i), 2, 2);
 
-    out.scale(low_half(in.word(0)) * splat(0.125F));
-    const auto signs = in.field<32>(34);
+    out.scale(in.half(0) * splat(0.125F));
+    const auto signs = field<32>(in, 34);
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
       const Words scales = tail.from_byte(8 + i);

@@ -4,15 +4,14 @@ struct Policy<Format::IQ2_XS> {
   static constexpr Layout layout{
       .name = "IQ2_XS", .weights = 256, .bytes = 74, .max_code = 86, .zero = 43, .group = 16};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto entries = in.field<64>(2);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto entries = field<64>(in, 2);
     Indices<std::uint64_t> indices;
     BITMILL_UNROLL
     for (std::size_t i = 0; i < 32; ++i)
       indices.index[i] = lane_bits(entries.word[i / 2], 16 * (i % 2), 9);
 
-    out.scale(low_half(in.word(0)) * splat(0.125F));
+    out.scale(in.half(0) * splat(0.125F));
     const Strip tail = in.strip(58);  // the scales are its second half
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {

@@ -4,14 +4,13 @@ struct Policy<Format::IQ2_XXS> {
   static constexpr Layout layout{
       .name = "IQ2_XXS", .weights = 256, .bytes = 66, .max_code = 86, .zero = 43, .group = 32};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto groups = in.field<64>(2);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto groups = field<64>(in, 2);
     Indices<std::uint64_t> indices;
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) indices.set_four(i, groups.word[2 * i]);
 
-    out.scale(low_half(in.word(0)) * splat(0.125F));
+    out.scale(in.half(0) * splat(0.125F));
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
       const Words signs = unpack_signs(groups.word[2 * i + 1]);

@@ -4,9 +4,8 @@ struct Policy<Format::IQ3_S> {
   static constexpr Layout layout{
       .name = "IQ3_S", .weights = 256, .bytes = 110, .max_code = 30, .zero = 15, .group = 32};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto lows = in.field<64>(2);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto lows = field<64>(in, 2);
     const Strip ninths = in.strip(66);  // only its first half
     Indices<std::uint32_t> indices;
     BITMILL_NO_UNROLL
@@ -15,8 +14,8 @@ struct Policy<Format::IQ3_S> {
       indices.set_four(2 * i + 1, lows.word[2 * i + 1], ninths.from_byte(i) >> 4, 1, 1);
     }
 
-    out.scale(low_half(in.word(0)));
-    const auto signs = in.field<32>(74);
+    out.scale(in.half(0));
+    const auto signs = field<32>(in, 74);
     const Words scales = in.word(106);
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {

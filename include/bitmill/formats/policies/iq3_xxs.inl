@@ -4,15 +4,14 @@ struct Policy<Format::IQ3_XXS> {
   static constexpr Layout layout{
       .name = "IQ3_XXS", .weights = 256, .bytes = 98, .max_code = 124, .zero = 62, .group = 32};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    const auto bytes = in.field<64>(2);
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    const auto bytes = field<64>(in, 2);
     Indices<std::uint32_t> indices;
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 16; ++i) indices.set_four(i, bytes.word[i]);
 
-    out.scale(low_half(in.word(0)) * splat(0.25F));
-    const auto groups = in.field<32>(66);
+    out.scale(in.half(0) * splat(0.25F));
+    const auto groups = field<32>(in, 66);
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
       const Words signs = unpack_signs(groups.word[i]);

@@ -6,10 +6,9 @@ struct Policy<Format::IQ4_NL> {
   static constexpr Layout layout{
       .name = "IQ4_NL", .weights = 32, .bytes = 18, .codes = Codes::int8};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip bytes = in.strip(2);
-    out.scale(low_half(in.word(0)));
+    out.scale(in.half(0));
     out.codes(0, translated_nibbles(bytes, 0, codebooks::iq4));
     out.codes(16, translated_nibbles(bytes, 1, codebooks::iq4));
   }

@@ -6,8 +6,7 @@ struct Policy<Format::IQ4_XS> {
   static constexpr Layout layout{
       .name = "IQ4_XS", .weights = 256, .bytes = 136, .codes = Codes::int8, .group = 32};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip head = in.strip(0);
     out.scale(low_half(head.word[0]));
     BITMILL_NO_UNROLL

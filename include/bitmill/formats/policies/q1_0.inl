@@ -7,10 +7,9 @@ struct Policy<Format::Q1_0> {
   static constexpr Layout layout{
       .name = "Q1_0", .weights = 128, .bytes = 18, .max_code = 2, .zero = 1, .interleave = 8};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip signs = in.strip(2);
-    out.scale(low_half(in.word(0)));
+    out.scale(in.half(0));
     BITMILL_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
       Strip codes;

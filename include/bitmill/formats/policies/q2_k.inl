@@ -6,8 +6,7 @@ struct Policy<Format::Q2_K> {
   static constexpr Layout layout{
       .name = "Q2_K", .weights = 256, .bytes = 84, .max_code = 3, .group = 16, .offset = true};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Words halves = in.word(80);
     out.scale(low_half(halves));
     out.offset(high_half(halves ^ splat(float_sign)));

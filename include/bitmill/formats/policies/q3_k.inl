@@ -6,8 +6,7 @@ struct Policy<Format::Q3_K> {
   static constexpr Layout layout{
       .name = "Q3_K", .weights = 256, .bytes = 110, .max_code = 7, .zero = 4, .group = 16};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip tail = in.strip(94);  // two bytes early, so as to end with the block
     out.scale(high_half(tail.word[3]));
 

@@ -4,10 +4,9 @@ struct Policy<Format::Q4_0> {
   static constexpr Layout layout{
       .name = "Q4_0", .weights = 32, .bytes = 18, .max_code = 15, .zero = 8};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip bytes = in.strip(2);
-    out.scale(low_half(in.word(0)));
+    out.scale(in.half(0));
     out.codes(0, nibbles(bytes, 0));
     out.codes(16, nibbles(bytes, 1));
   }

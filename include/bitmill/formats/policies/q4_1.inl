@@ -4,8 +4,7 @@ struct Policy<Format::Q4_1> {
   static constexpr Layout layout{
       .name = "Q4_1", .weights = 32, .bytes = 20, .max_code = 15, .offset = true};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Words halves = in.word(0);
     const Strip bytes = in.strip(4);
     out.scale(low_half(halves));

@@ -6,8 +6,7 @@ struct Policy<Format::Q4_K> {
   static constexpr Layout layout{
       .name = "Q4_K", .weights = 256, .bytes = 144, .max_code = 15, .group = 32, .offset = true};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Field<8> scales = decode_six_bit_header(in.strip(0), out);
     BITMILL_NO_UNROLL
     for (std::size_t run = 0; run < 4; ++run) {

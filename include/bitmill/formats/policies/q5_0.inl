@@ -4,8 +4,7 @@ struct Policy<Format::Q5_0> {
   static constexpr Layout layout{
       .name = "Q5_0", .weights = 32, .bytes = 22, .max_code = 31, .zero = 16};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip head = in.strip(0);
     const Words fifth = head.from_byte(2) | (head.word[1] << 16);
     const Strip bytes = in.strip(6);

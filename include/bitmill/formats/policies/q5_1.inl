@@ -4,8 +4,7 @@ struct Policy<Format::Q5_1> {
   static constexpr Layout layout{
       .name = "Q5_1", .weights = 32, .bytes = 24, .max_code = 31, .offset = true};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip head = in.strip(0);
     const Strip bytes = in.strip(8);
     out.scale(low_half(head.word[0]));

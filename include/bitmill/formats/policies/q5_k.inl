@@ -6,8 +6,7 @@ struct Policy<Format::Q5_K> {
   static constexpr Layout layout{
       .name = "Q5_K", .weights = 256, .bytes = 176, .max_code = 31, .group = 32, .offset = true};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Field<8> scales = decode_six_bit_header(in.strip(0), out);
     const Strip fifths[2] = {in.strip(16), in.strip(32)};
     BITMILL_NO_UNROLL

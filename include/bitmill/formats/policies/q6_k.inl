@@ -6,9 +6,8 @@ struct Policy<Format::Q6_K> {
   static constexpr Layout layout{
       .name = "Q6_K", .weights = 256, .bytes = 210, .max_code = 63, .zero = 32, .group = 16};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(high_half(in.word(206)));
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    out.scale(in.half(208));
     const Strip scales = in.strip(192);
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 4; ++i) {

@@ -5,9 +5,8 @@ template <>
 struct Policy<Format::Q8_1> {
   static constexpr Layout layout{.name = "Q8_1", .weights = 32, .bytes = 36, .codes = Codes::int8};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(low_half(in.word(0)));
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    out.scale(in.half(0));
     out.codes(0, in.strip(4));
     out.codes(16, in.strip(20));
   }

@@ -6,8 +6,7 @@ struct Policy<Format::Q8_K> {
   static constexpr Layout layout{
       .name = "Q8_K", .weights = 256, .bytes = 292, .codes = Codes::int8};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
     out.scale(as_floats(in.word(0)));
     BITMILL_NO_UNROLL
     for (std::size_t k = 0; k < 256; k += 16) out.codes(k, in.strip(4 + k));

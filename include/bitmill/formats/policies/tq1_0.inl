@@ -7,9 +7,8 @@ struct Policy<Format::TQ1_0> {
   static constexpr Layout layout{
       .name = "TQ1_0", .weights = 256, .bytes = 54, .max_code = 2, .zero = 1};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(high_half(in.word(50)));
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    out.scale(in.half(52));
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 3; ++i) {
       Strip fractions = in.strip(16 * i);

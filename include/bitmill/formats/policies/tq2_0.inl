@@ -6,9 +6,8 @@ struct Policy<Format::TQ2_0> {
   static constexpr Layout layout{
       .name = "TQ2_0", .weights = 256, .bytes = 66, .max_code = 3, .zero = 1};
 
-  template <class Sink>
-  static BITMILL_INLINE void decode(const Blocks& in, Sink& out) {
-    out.scale(high_half(in.word(62)));
+  static BITMILL_INLINE void decode(const auto& in, auto& out) {
+    out.scale(in.half(64));
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 4; ++i) {
       const Strip bytes = in.strip(16 * i);

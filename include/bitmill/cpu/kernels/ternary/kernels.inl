@@ -6,7 +6,7 @@
 //   count_bits(words)          in each byte
 //   code_to_trit(words)        the two low bits less one, as a float; they are never both set
 //   to_ints(floats)            of whole numbers
-//   a - b                      for Words and Floats
+//   a - b                      for Floats
 
 // clang-format off
 #include "bitmill/cpu/kernels/ternary/cells.inl"

@@ -32,7 +32,7 @@ BITMILL_INLINE void load_columns(const std::byte* const* tokens, std::size_t k, 
 template <std::size_t Fields>
 BITMILL_INLINE void load_columns(const std::byte* const* tokens, std::size_t k, Floats* columns) {
   const auto rows = read<RowPointers>(tokens);
-  const auto values = Blocks{rows, k * sizeof(float)}.field<16 * sizeof(float)>(0);
+  const auto values = field<16 * sizeof(float)>(Blocks{rows, 0}, k * sizeof(float));
   BITMILL_UNROLL
   for (std::size_t i = 0; i < 16; ++i) columns[i] = as_floats(values.word[i]);
 }

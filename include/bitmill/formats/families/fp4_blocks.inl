@@ -1,0 +1,13 @@
+// Shared by the formats whose nibbles are E2M1 floats: a sign, two bits of exponent and one of
+// mantissa. Doubled, their values are the whole numbers from -12 to 12.
+
+inline constexpr int fp4_zero = 12;
+
+/// The codes that nibbles stand for.
+BITMILL_INLINE Strip fp4_codes(Strip nibbles) {
+  constexpr std::array<std::uint8_t, 16> codes{12, 13, 14, 15, 16, 18, 20, 24,
+                                               12, 11, 10, 9,  8,  6,  4,  0};
+  BITMILL_UNROLL
+  for (Words& word : nibbles.word) word = translate(word, codes);
+  return nibbles;
+}
