@@ -45,7 +45,7 @@ Result<std::unique_ptr<Resident>> make_resident(const gpu::WeightTraits& traits,
   std::unique_ptr<Resident> made(new (std::nothrow) T(std::forward<Arguments>(arguments)...));
   if (!made) return error(StatusCode::resource_exhausted, "the host is out of memory");
   made->traits = traits;
-  return made;
+  return Result(std::move(made));
 }
 
 // The weights have been checked, `rows` are their checked rows, and neither N nor K is 0.

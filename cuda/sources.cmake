@@ -1,1 +1,1 @@
-bitmill_cuda_sources(front.cpp runtime.cpp split_k.cu)
+bitmill_cuda_sources(front.cu runtime.cpp split_k.cu)
