@@ -78,8 +78,9 @@ using Unit = std::conditional_t<
         std::conditional_t<sizeof(T) == 4, u32,
                            std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>>>>;
 
+/// By value: given a reference into memory, nvcc would copy it byte by byte.
 template <class To, class From>
-BITMILL_DEVICE To same_bits(const From& from) {
+BITMILL_DEVICE To same_bits(From from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
   memcpy(&to, &from, sizeof(To));

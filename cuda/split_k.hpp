@@ -81,7 +81,7 @@ struct Destination {
     return reduce_splits(queue, reinterpret_cast<const Sum*>(partials), splits, epilogue);
   }
 
- private:
+  /// This block's matrix of partial sums, which holds ints by their bits.
   BITMILL_DEVICE Output part() const {
     const Output& y = epilogue.y;
     const std::size_t stride = y.cols * sizeof(Sum);
