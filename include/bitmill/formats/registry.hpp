@@ -85,7 +85,7 @@ using FormatConstant = std::integral_constant<Format, F>;
 
 /// Returns `visit(FormatConstant<format>())`. The format must be registered.
 template <std::size_t Index = 0, class Visitor>
-decltype(auto) visit_format(Format format, Visitor visit) {
+constexpr decltype(auto) visit_format(Format format, Visitor visit) {
   constexpr Format candidate = format_list[Index].format;
   if constexpr (Index + 1 < format_list.size()) {
     if (format != candidate) return visit_format<Index + 1>(format, visit);

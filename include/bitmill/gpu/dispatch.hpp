@@ -3,6 +3,7 @@
 
 #include "bitmill/core/half.hpp"
 #include "bitmill/core/views.hpp"
+#include "bitmill/gpu/blocks_plan.hpp"
 #include "bitmill/gpu/dense_plan.hpp"
 #include "bitmill/gpu/plan.hpp"
 
@@ -13,7 +14,7 @@ constexpr gpu::Plan plan_family(const gpu::Target& target, const gpu::Problem& p
   switch (problem.w.kind) {
     case gpu::WeightKind::dense: return plan_dense(target, problem);
 
-    case gpu::WeightKind::blocks: break;
+    case gpu::WeightKind::blocks: return plan_blocks(target, problem);
 
     case gpu::WeightKind::ternary: break;
   }

@@ -1,0 +1,45 @@
+// Every kernel of each block format. The registry is divided between two files: a sample with each
+// kind of layout, and whatever else there is.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "blocks/decode_kernel.hpp"
+#include "blocks/dp4a_kernel.hpp"
+#include "blocks/mma_kernel.hpp"
+
+namespace bitmill::detail::cu::blocks {
+
+struct Kernels {
+  using Multiply = void (*)(ProductArgs);
+
+  std::array<Multiply, 3> dp4a;  ///< For 1, 2 and 4 tokens.
+  std::array<Multiply, 2> mma;   ///< For 16 and 32.
+  void (*decode)(DecodeArgs);
+};
+
+constexpr bool is_sampled(Format format) {
+  constexpr std::array sample = {Format::Q4_0,   Format::Q4_K, Format::Q6_K,
+                                 Format::IQ2_XS, Format::Q2_0, Format::NVFP4};
+  return std::find(sample.begin(), sample.end(), format) != sample.end();
+}
+
+template <bool Sampled>
+Kernels find_kernels(Format format) {
+  return visit_format(format, [](auto constant) -> Kernels {
+    constexpr Format f = decltype(constant)::value;
+    if constexpr (layout_of<f>.codes != Codes::floats && is_sampled(f) == Sampled) {
+      return {{blocks_dp4a<f, 1>, blocks_dp4a<f, 2>, blocks_dp4a<f, 4>},
+              {blocks_mma<f, 16>, blocks_mma<f, 32>},
+              blocks_decode<f>};
+    } else {
+      return {};
+    }
+  });
+}
+
+Kernels sampled_kernels(Format format);
+Kernels other_kernels(Format format);
+
+}  // namespace bitmill::detail::cu::blocks

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "bitmill/core/rows.hpp"
+#include "blocks/panels.hpp"
+#include "family.hpp"
+
+namespace bitmill::detail::cu::blocks {
+
+/// Copies W to the device as panels. `rows` are its checked rows.
+Result<Panels> upload_panels(const WeightsView& w, const InputRows& rows, DeviceMemory& memory);
+
+}  // namespace bitmill::detail::cu::blocks

@@ -1,0 +1,91 @@
+// Every block format in the registry, and a few of them on every SM.
+#include "cuda/blocks/checks.hpp"
+
+namespace bitmill::support {
+namespace {
+
+std::vector<FormatInfo> block_formats() {
+  std::vector<FormatInfo> list;
+  for (const FormatInfo& info : formats()) {
+    if (!detail::is_dense(info.format)) list.push_back(info);
+  }
+  return list;
+}
+
+class BlockFormat : public WithGpu, public testing::WithParamInterface<FormatInfo> {
+ protected:
+  void SetUp() override { start(gpu::Sm::sm90); }
+
+  /// It ends within a panel, within a warp's rows and, for short blocks, within a unit. Its rows
+  /// have gaps of an odd size, and it has a scale.
+  Matrix ragged() const {
+    const FormatInfo& info = GetParam();
+    const std::size_t n = 43;
+    const std::size_t k = 512 + info.block_weights;
+    const std::size_t length = *row_bytes(info.format, k);
+    const std::vector<std::byte> rows = random_weights(info.format, n, k, 1);
+    std::vector<std::byte> bytes(n * (length + 3) - 3, std::byte{0xFF});
+    for (std::size_t row = 0; row < n; ++row)
+      std::memcpy(&bytes[row * (length + 3)], &rows[row * length], length);
+    return {device(), bytes, {info.format, {}, n, k, length + 3, -0.3F}};
+  }
+};
+
+TEST_P(BlockFormat, DequantizesToTheBitsOfTheCpu) {
+  const Matrix w = ragged();
+  for (const std::size_t misalign : {0U, 1U})
+    EXPECT_TRUE(same_bits(dequantized(w.uploaded(), misalign), w.values()));
+}
+
+TEST_P(BlockFormat, DequantizesToTheValuesOfGgml) {
+  const FormatInfo& info = GetParam();
+  const auto values = read_vector<float>(info.name, ".values");
+  const Matrix w(device(), read_vector<std::byte>(info.name, ".blocks"),
+                 {info.format, {}, values.size() / info.block_weights, info.block_weights});
+  EXPECT_TRUE(same_bits(dequantized(w.uploaded()), values));
+}
+
+TEST_P(BlockFormat, MultipliesRoundedActivations) {
+  const Matrix w = ragged();
+  for (const std::size_t m : {1U, 2U, 3U, 4U, 5U, 16U, 35U}) {
+    EXPECT_EQ(w.plan(m).kernel, m <= 4 ? kernel::dp4a : kernel::mma);
+    EXPECT_TRUE(w.multiplies(m));
+  }
+}
+
+TEST_P(BlockFormat, MultipliesUnroundedActivations) {
+  const Matrix w = ragged();
+  for (const std::size_t m : {1U, 3U, 9U}) EXPECT_TRUE(w.multiplies(m, exact_call));
+}
+
+TEST_P(BlockFormat, TakesNoMoreMemoryThanTheFile) {
+  const Matrix w(device(), GetParam().format, 16, 1024);
+  EXPECT_EQ(w.uploaded().memory_bytes(), w.view().bytes.size());
+}
+
+INSTANTIATE_TEST_SUITE_P(, BlockFormat, testing::ValuesIn(block_formats()),
+                         testing::PrintToStringParamName());
+
+using BlocksOnEverySm = OnGpu;
+
+TEST_P(BlocksOnEverySm, Multiply) {
+  for (const Format format : some_formats) {
+    const Matrix w(device(), format, 37, 768);
+    EXPECT_TRUE(same_bits(dequantized(w.uploaded()), w.values())) << name(format);
+    for (const std::size_t m : {1U, 4U, 9U, 20U}) EXPECT_TRUE(w.multiplies(m));
+  }
+}
+
+TEST_P(BlocksOnEverySm, MultiplyManyTokens) {
+  const bool decodes = detail::decode_above(GetParam()) < 259;
+  for (const Format format : {Format::Q4_K, Format::Q2_0}) {
+    const Matrix w(device(), format, 37, 256 + format_info(format)->block_weights);
+    EXPECT_EQ(w.plan(259).kernel, decodes ? kernel::decoded : kernel::mma);
+    EXPECT_TRUE(w.multiplies(259));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, BlocksOnEverySm, every_sm(), sm_name);
+
+}  // namespace
+}  // namespace bitmill::support
