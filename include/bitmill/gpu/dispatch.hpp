@@ -6,6 +6,7 @@
 #include "bitmill/gpu/blocks_plan.hpp"
 #include "bitmill/gpu/dense_plan.hpp"
 #include "bitmill/gpu/plan.hpp"
+#include "bitmill/gpu/ternary_plan.hpp"
 
 namespace bitmill {
 namespace detail {
@@ -16,7 +17,7 @@ constexpr gpu::Plan plan_family(const gpu::Target& target, const gpu::Problem& p
 
     case gpu::WeightKind::blocks: return plan_blocks(target, problem);
 
-    case gpu::WeightKind::ternary: break;
+    case gpu::WeightKind::ternary: return plan_ternary(target, problem);
   }
   return refuse("there is no such kind of weights");
 }

@@ -68,7 +68,8 @@ inline Status check_calibration(const Calibration& calibration) {
 struct TernaryConfig {
   /// Index lists are built for weights with at least this share of zeros.
   double sparsity_threshold = 0.8;
-  /// For CUDA launches: words of K staged at once, and threads a block.
+  /// For the CUDA kernels that stream the weights: the most words of a row that one thread sums
+  /// before more of its block join in, and the threads of a block.
   std::size_t tile_size = 64;
   std::size_t block_size = 256;
   /// Whether products may skip empty tiles. That needs the activity bitmaps too.
@@ -94,7 +95,7 @@ struct TernaryConfig {
   static constexpr TernaryConfig rtx_5080() { return {.tile_size = 128}; }
   static constexpr TernaryConfig datacenter() { return {.tile_size = 256}; }
 
-  /// What a CUDA block stages: a tile of each plane.
+  /// What one such thread reads of a token of trits in shared memory: a tile of each plane.
   constexpr std::size_t shared_memory_bytes() const { return 2 * tile_size * 4; }
 
   /// The 32-bit words that a plane takes for a row of `k` weights.

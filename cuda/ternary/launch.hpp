@@ -1,0 +1,84 @@
+// What the ternary kernels are given, and how they hand over their sums.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <utility>
+
+#include "bitmill/gpu/ternary_plan.hpp"
+#include "family.hpp"
+#include "split_k.hpp"
+#include "ternary/cells.hpp"
+#include "ternary/tokens.hpp"
+
+namespace bitmill::detail::cu::ternary {
+
+/// One product. Fused kernels read `rounding`, and the others what round_tokens() made of it.
+struct Operands {
+  Cells w;
+  const float* row_scales;  ///< Padded to whole bands.
+  unsigned bands;
+  unsigned row_blocks;  ///< The blocks along N.
+  Rounding rounding;
+  std::byte* tokens;
+  float* token_scales;
+  unsigned splits;
+  std::byte* partials;
+  Output y;
+
+  template <class Sum>
+  constexpr Destination<Sum> destination() const {
+    return {{y, 1, token_scales, row_scales}, splits, partials};
+  }
+};
+
+Status round_tokens(const Product& product, const Operands& operands);
+Status multiply_streaming(const Product& product, const Operands& operands);
+Status multiply_tiled(const Product& product, const Operands& operands);
+
+/// Calls `launch.template operator()<variant>()`, for a variant that is known only at run time.
+template <class Launch>
+Status with_variant(unsigned variant, const Launch& launch) {
+  return [&]<unsigned... Variants>(std::integer_sequence<unsigned, Variants...>) {
+    Status status;
+    static_cast<void>(
+        ((variant == Variants && (status = launch.template operator()<Variants>(), true)) || ...));
+    return status;
+  }
+  (std::make_integer_sequence<unsigned, kernels.size()>());
+}
+
+/// The first of a lane's two rows, and their scales.
+struct LaneRows {
+  std::size_t first;
+  Vec<float, 2> scales{};
+
+  BITMILL_DEVICE LaneRows(const Operands& operands, unsigned band)
+      : first(std::size_t{band} * band_rows + ptx::lane() / tile_pieces * 2) {
+    if (band < operands.bands)
+      scales = ptx::load_constant<Vec<float, 2>>(operands.row_scales + first);
+  }
+};
+
+/// Writes a warp's settled sums to Y, or for the second pass where K is split. `token_scales` are
+/// those from `first_token` on.
+template <class Sums>
+BITMILL_DEVICE void store_sums(const Operands& operands, Sums& sums, const LaneRows& rows,
+                               std::size_t first_token, const float* token_scales) {
+  const Destination<typename Sums::Sum> destination = operands.destination<typename Sums::Sum>();
+  const bool whole = destination.splits == 1;
+  const Output out = whole ? operands.y : destination.part();
+  BITMILL_DEVICE_UNROLL
+  for (unsigned pair = 0; pair < Sums::pairs; ++pair) {
+    if (!Sums::owns(pair)) continue;
+    const auto scale = ptx::load<float>(token_scales + Sums::token(pair));
+    const auto value = [&](unsigned side) {
+      const auto sum = sums.at(pair, side);
+      return whole ? static_cast<float>(sum) * scale * rows.scales[side]
+                   : std::bit_cast<float>(sum);
+    };
+    out.store2(first_token + Sums::token(pair), rows.first, value(0), value(1));
+  }
+}
+
+}  // namespace bitmill::detail::cu::ternary
