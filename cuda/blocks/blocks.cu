@@ -1,15 +1,21 @@
 // Weights in a block format on a device, and the launches that make up one product.
-#include <bit>
-
 #include "bitmill/formats/weight_rows.hpp"
 #include "blocks/kernels.hpp"
-#include "blocks/round_kernel.hpp"
 #include "blocks/upload.hpp"
 #include "dense/dense.hpp"
 
 namespace bitmill::detail::cu {
 namespace blocks {
 namespace {
+
+constexpr unsigned round_threads = 128;
+
+/// It takes little time, so one kernel serves every format. The grid's x counts rows of X.
+__global__ void __launch_bounds__(round_threads)
+    blocks_round(Input x, UnitShape shape, Records to) {
+  const unsigned k = (ptx::block_y() * round_threads + ptx::thread()) * 8;
+  round_eight(x.load8(ptx::block_x(), k), ptx::block_x(), k, shape, to);
+}
 
 class BlockResident : public Resident {
  public:
@@ -46,25 +52,28 @@ class BlockResident : public Resident {
     const BlockProblem p(product.problem);
     const auto at = p.workspace(tile.split_k);
     const unsigned terms = terms_for(product.plan.activations);
-    std::byte* const records = product.workspace + at.records;
-    const std::size_t record = shape_.record.bytes;
     const bool mma = tile.use_tensor_core;
 
-    const gpu::Grid grid{static_cast<unsigned>(p.m),
-                         static_cast<unsigned>(ceil_div(p.units * shape_.weights, round_columns))};
-    Status status =
-        product.queue.launch(blocks_round, {grid, round_threads},
-                             {product.x, shape_, p.units, terms, records,
-                              mma ? record : p.units * record, mma ? p.tokens * record : record});
-    if (!status.ok()) return status;
+    std::byte* records = nullptr;
+    if (product.plan.variant != rounds_x_itself) {
+      records = product.workspace + at.records;
+      const std::size_t record = shape_.record.bytes;
+      const Records to{records, mma ? record : p.units * record, mma ? p.tokens * record : record,
+                       p.units, terms};
+      const std::size_t parts = ceil_div(p.units * shape_.weights, 8 * round_threads);
+      const gpu::Grid grid{static_cast<unsigned>(p.m), static_cast<unsigned>(parts)};
+      Status status =
+          product.queue.launch(blocks_round, {grid, round_threads}, product.x, shape_, to);
+      if (!status.ok()) return status;
+    }
 
     const Destination<float> to{{product.y, scale_},
                                 tile.split_k,
                                 tile.split_k > 1 ? product.workspace + at.partials : nullptr};
     const auto kernel = mma ? kernels_.mma[tile.tile_m / 32] : kernels_.dp4a[tile.tile_m / 2];
-    status = product.queue.launch(
+    const Status status = product.queue.launch(
         kernel, product.plan,
-        {panels_, records, terms, tile.tile_n, tile.tile_k / shape_.weights, to});
+        {panels_, product.x, records, terms, tile.tile_n, tile.tile_k / shape_.weights, to});
     return status.ok() ? to.finish(product.queue) : status;
   }
 

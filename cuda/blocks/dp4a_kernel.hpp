@@ -112,16 +112,24 @@ class DotSink {
 /// Eight threads take the rows of a panel, and `slots` such teams take its units in turn.
 template <Format F, unsigned Tokens>
 __global__ void __launch_bounds__(dp4a_threads(Tokens), 2) blocks_dp4a(const ProductArgs args) {
-  constexpr unsigned record = unit_shape_of<F>.record.bytes;
+  constexpr UnitShape shape = unit_shape_of<F>;
+  constexpr unsigned record = shape.record.bytes;
   const Panels& w = args.w;
   const unsigned team = ptx::thread() / panel_rows;
   const unsigned slot = team % args.slots;
   const unsigned row = team / args.slots * panel_rows + ptx::thread() % panel_rows;
   const std::size_t first_row = std::size_t{ptx::block_x()} * args.rows;
   const auto panel = static_cast<unsigned>((first_row + row) / panel_rows);
-
   const bool has_row = row < args.rows && panel < w.count;
   const unsigned pitch = w.units * record;
+
+  // After the records come X as it is given, if it is, and at last the sums.
+  std::byte* const rest = ptx::shared() + Tokens * pitch;
+  const StagedRounding rounding(args.x, w.units * shape.weights, rest);
+  const RecordCopy copy{ptx::shared(), static_cast<unsigned>(args.tokens()) * pitch, ptx::thread(),
+                        ptx::threads()};
+  args.records == nullptr ? rounding.start() : copy.start(args.records);
+  copy.clear_rest(Tokens * pitch);
 
   Unit<F> unit;
   float sums[Tokens] = {};
@@ -129,19 +137,17 @@ __global__ void __launch_bounds__(dp4a_threads(Tokens), 2) blocks_dp4a(const Pro
   for (unsigned index = slot; index - slot < w.units; index += args.slots) {
     const bool has_unit = has_row && index < w.units;
     if (has_unit) unit.load(w, panel, row % panel_rows, index);
-    if (index == slot) {  // W has the longer way to come, so it has set out first
-      const RecordCopy copy{ptx::shared(), static_cast<unsigned>(args.tokens()) * pitch,
-                            ptx::thread(), ptx::threads()};
-      copy.start(args.records);
-      copy.clear_rest(Tokens * pitch);
+    if (index == slot) {  // while the first units are on their way
       ptx::wait_copies<0>();
+      if (args.records == nullptr)
+        rounding.finish(shape, {ptx::shared(), pitch, record, w.units, args.terms});
       ptx::barrier();
     }
     DotSink<F, Tokens> sink(ptx::shared() + index * record, pitch, sums);
     if (has_unit) unit.decode(sink);
   }
 
-  const SlotSums all(ptx::shared() + Tokens * pitch, Tokens, args);
+  const SlotSums all(rest, Tokens, args);
   BITMILL_DEVICE_UNROLL
   for (unsigned t = 0; t < Tokens; ++t) {
     if (row < args.rows) all.put(slot, t, row, sums[t]);

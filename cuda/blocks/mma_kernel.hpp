@@ -27,7 +27,7 @@ class WarpProduct {
     for (unsigned block = 0; block < shape.blocks; ++block) {
       Sums<Sum> products;
       each([&](unsigned i, unsigned j, unsigned c) {
-        products[i][j][c] = shape.grouped ? 0 : float_bias;
+        products[i][j][c] = shape.grouped ? 0 : bias_bits;
       });
       BITMILL_DEVICE_NO_UNROLL
       for (unsigned k = 0; k < shape.block_weights; k += run) {
@@ -50,9 +50,8 @@ class WarpProduct {
   static constexpr unsigned depth = shape.span_weights == 16 ? 16 : 32;  ///< Of one mma.
   static constexpr unsigned columns = Tokens / 8;
 
-  /// The bits of 1.5 * 2^23. Adding an integer below 2^22 to them adds it to the float, so a sum
-  /// that starts here needs no conversion, which most SMs do at an eighth of the speed of a sum.
-  static constexpr int float_bias = 0x4B40'0000;
+  /// A sum that starts from these bits needs no conversion, which some SMs are slow at.
+  static constexpr int bias_bits = std::bit_cast<int>(float_bias);
   static_assert(shape.block_weights * 128 * 127 < 1 << 22);
 
   using Sum = GroupScale<F>;
@@ -87,7 +86,7 @@ class WarpProduct {
     for (unsigned e = 0; e < 8 * columns; ++e) visit(e / 4 % 2, e / 8, e % 4);
   }
 
-  static BITMILL_DEVICE float unbiased(int sum) { return std::bit_cast<float>(sum) - 0x1.8p23F; }
+  static BITMILL_DEVICE float unbiased(int sum) { return std::bit_cast<float>(sum) - float_bias; }
 
   BITMILL_DEVICE TokenBytes load_tokens(unsigned at) const {
     const unsigned lane = ptx::lane();
@@ -137,7 +136,7 @@ class WarpProduct {
 
   template <class Multiply>
   BITMILL_DEVICE void add_group(Sums<Sum>& products, unsigned index, Multiply multiply) const {
-    constexpr int start = std::is_same_v<Sum, float> ? float_bias : 0;
+    constexpr int start = std::is_same_v<Sum, float> ? bias_bits : 0;
     const auto scales = row_values<Sum>(shape.tile.group_scales, index);
     each_fragment([&](unsigned i, unsigned j) {
       Vec<int, 4> group{start, start, start, start};
@@ -217,24 +216,29 @@ __global__ void __launch_bounds__(32 * mma_warps(unit_shape_of<F>, Tokens), 1)
   const unsigned begin = part.first;
   const unsigned end = begin + part.count;
 
-  Unit<F> unit;
-  WarpProduct<F, Tokens> product(tile, records);
-  if (begin + slot < end) load_lane(unit, args.w, first_row + warp_row, begin + slot);
   const RecordCopy copy{records, present * shape.record.bytes, row, args.rows};
+  Unit<F> unit;
+  const auto fetch_records = [&](unsigned index) {
+    if (index < end) copy.start(args.records + (index * tokens + first_token) * shape.record.bytes);
+  };
+  const auto fetch_unit = [&](unsigned index) {
+    if (index < end) load_lane(unit, args.w, first_row + warp_row, index);
+  };
+
+  fetch_records(begin + slot);
+  fetch_unit(begin + slot);
   copy.clear_rest(Tokens * shape.record.bytes);
+  WarpProduct<F, Tokens> product(tile, records);
   BITMILL_DEVICE_NO_UNROLL
   for (unsigned index = begin + slot; index - slot < end; index += args.slots) {
-    if (index < end) {
-      copy.start(args.records + (index * tokens + first_token) * shape.record.bytes);
-      TileSink<F> sink(tile, ptx::lane());
-      unit.decode(sink);
-      if (index + args.slots < end)
-        load_lane(unit, args.w, first_row + warp_row, index + args.slots);
-      ptx::wait_copies<0>();
-    }
+    TileSink<F> sink(tile, ptx::lane());
+    if (index < end) unit.decode(sink);
+    fetch_unit(index + args.slots);
+    ptx::wait_copies<0>();
     sync_slot();
     if (index < end) product.add();
     sync_slot();
+    fetch_records(index + args.slots);
   }
 
   ptx::barrier();  // the sums take the place of the tiles

@@ -58,6 +58,9 @@ BITMILL_DEVICE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
   const Words selector = ptx::prmt(nibbles + (nibbles >> 4), 0, 0x4420);
   const Words low = ptx::prmt(entries[0], entries[1], selector);
   const Words high = ptx::prmt(entries[2], entries[3], selector ^ 0x8888);
+  // In the wrong half a permute gives an entry's sign, which for a table below 128 is no bit at
+  // all.
+  if (((entries[0] | entries[1] | entries[2] | entries[3]) & 0x80808080) == 0) return low | high;
   const Words is_high = spread_top_bits(nibbles << 4);
   return (high & is_high) | (low & ~is_high);
 }

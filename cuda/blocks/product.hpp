@@ -5,6 +5,7 @@
 
 #include "bitmill/gpu/blocks_plan.hpp"
 #include "blocks/panels.hpp"
+#include "blocks/rounding.hpp"
 #include "kernel.hpp"
 #include "split_k.hpp"
 
@@ -12,13 +13,14 @@ namespace bitmill::detail::cu::blocks {
 
 struct ProductArgs {
   Panels w;
-  const std::byte* records;
-  unsigned terms;  ///< Tokens that each row of X has become. They are neighbours.
-  unsigned rows;   ///< Of W, in one thread block.
-  unsigned slots;  ///< Units of each of those rows that it works on at once.
+  Input x;
+  const std::byte* records;  ///< X, rounded. Null where each thread block rounds it for itself.
+  unsigned terms;            ///< Tokens that each row of X has become. They are neighbours.
+  unsigned rows;             ///< Of W, in one thread block.
+  unsigned slots;            ///< Units of each of those rows that it works on at once.
   Destination<float> to;
 
-  BITMILL_DEVICE std::size_t tokens() const { return to.epilogue.y.rows * terms; }
+  BITMILL_DEVICE std::size_t tokens() const { return x.rows * terms; }
 };
 
 /// One thread's share of copying records to shared memory.

@@ -21,6 +21,9 @@ inline constexpr std::string_view mma = "blocks/mma";
 inline constexpr std::string_view decoded = "blocks/decoded";
 }  // namespace block_kernel
 
+/// Plan::variant of a dp4a kernel whose thread blocks each round X. It needs no other launch.
+inline constexpr unsigned rounds_x_itself = 1;
+
 /// With `f32` activations a row of X becomes this many tokens of 8-bit codes, whose sum it is.
 inline constexpr unsigned exact_terms = 4;
 
@@ -61,13 +64,15 @@ struct BlockProblem {
   std::size_t n;
   std::size_t tokens;
   unsigned units;
+  std::size_t x_bytes;  ///< With rows of whole units.
 
   constexpr explicit BlockProblem(const gpu::Problem& p)
       : shape(unit_shape(p.w.format)),
         m(p.m),
         n(p.w.n),
         tokens(p.m * terms_for(p.options.activations)),
-        units(static_cast<unsigned>(ceil_div(p.w.k, shape.weights))) {}
+        units(static_cast<unsigned>(ceil_div(p.w.k, shape.weights))),
+        x_bytes(m * units * shape.weights * size_of(p.x)) {}
 
   struct Workspace {
     std::size_t records;
@@ -93,35 +98,40 @@ struct Cheapest {
   }
 };
 
-/// More slots along K mean more thread blocks, each of which fetches all of X.
+/// More slots along K mean more thread blocks, each of which copies or rounds all of X. Costs are
+/// estimates, in the bytes of W that the busiest multiprocessor could read in that time.
 constexpr gpu::Plan plan_block_dp4a(const gpu::Target& target, const BlockProblem& p) {
+  constexpr double launch_cost = 57'000;
   const unsigned tokens = std::bit_ceil(static_cast<unsigned>(p.tokens));
   const double busy = 2 * dp4a_threads(tokens);  // fewer threads leave a multiprocessor waiting
   const unsigned unit_cost = (std::max)(p.shape.bytes, p.shape.weights / 2);  // to read, or decode
   const unsigned teams = dp4a_threads(tokens) / panel_rows;
   const std::size_t records = std::size_t{tokens} * p.units * p.shape.record.bytes;
 
+  const std::size_t room = target.shared_bytes / 2;  // one block computes while another starts
   Cheapest best{refuse("the rounded activations do not fit in shared memory")};
   for (const unsigned panels : {1U, 2U, 3U, 4U, 6U, 8U, 12U, 16U, 24U}) {
     const std::size_t steps = ceil_div(p.units, teams / panels);
     const auto slots = static_cast<unsigned>(ceil_div(p.units, steps));
     const unsigned rows = panels * panel_rows;
-    const std::size_t shared = records + sizeof(float) * slots * tokens * sums_pitch(rows);
-    if (shared > target.shared_bytes / 2) continue;  // one computes while another starts
+    const std::size_t sums = sizeof(float) * slots * tokens * sums_pitch(rows);
+    if (sums + records > room) continue;
 
     const std::size_t blocks = ceil_div(p.n, rows);
     const auto threads = static_cast<unsigned>(round_up(rows * slots, 32));
     const auto turns = static_cast<double>(ceil_div(blocks, target.multiprocessors));
-    // In bytes that the busiest multiprocessor reads, or could have.
-    const double cost =
-        (std::max)(turns * threads, busy) * (static_cast<double>(steps) + 0.25) * unit_cost +
-        turns * static_cast<double>(records);
+    const double streaming =
+        (std::max)(turns * threads, busy) * (static_cast<double>(steps) + 0.25) * unit_cost;
+    const double copying = turns * static_cast<double>(records) + launch_cost;
+    const double rounding = turns * static_cast<double>(records) * 2.5;
+    const bool rounds = rounding < copying && records + p.x_bytes <= room;
     best.offer({.kernel = block_kernel::dp4a,
+                .variant = rounds ? rounds_x_itself : 0,
                 .tile = {tokens, rows, slots * p.shape.weights, tokens, panel_rows, 1, false},
                 .grid = {static_cast<unsigned>(blocks)},
                 .threads = threads,
-                .shared_bytes = shared},
-               cost);
+                .shared_bytes = records + (std::max)(sums, rounds ? p.x_bytes : 0)},
+               streaming + (rounds ? rounding : copying));
   }
   return best.plan;
 }
@@ -223,7 +233,8 @@ constexpr gpu::Plan plan_blocks(const gpu::Target& target, const gpu::Problem& p
   gpu::Plan plan = few ? plan_block_dp4a(target, p) : plan_block_mma(target, p);
   if (few && !plan.ok()) plan = plan_block_mma(target, p);
   plan.activations = wanted == Activations::f32 ? wanted : Activations::int8;
-  if (plan.ok()) plan.workspace_bytes = p.workspace(plan.tile.split_k).bytes;
+  if (plan.ok() && plan.variant != rounds_x_itself)
+    plan.workspace_bytes = p.workspace(plan.tile.split_k).bytes;
   return plan;
 }
 

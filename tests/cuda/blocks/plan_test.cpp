@@ -49,7 +49,11 @@ void expect_launchable(const Target& target, const Problem& p) {
   EXPECT_EQ(plan.threads, detail::round_up(tile.tile_n * tile.tile_k / shape.weights, 32));
   EXPECT_LE(plan.threads, tile.use_tensor_core ? 32 * detail::mma_warps(shape, tile.tile_m)
                                                : detail::dp4a_threads(tile.tile_m));
-  EXPECT_GT(plan.workspace_bytes, tokens * p.w.k);
+  if (plan.variant == detail::rounds_x_itself) {
+    EXPECT_EQ(plan.workspace_bytes, 0U);
+  } else {
+    EXPECT_GT(plan.workspace_bytes, tokens * p.w.k);
+  }
 }
 
 TEST(BlockPlans, StayWithinWhatTheKernelsWereCompiledFor) {

@@ -70,6 +70,19 @@ TEST_P(LargeBlockShapes, AVocabularyOfRows) {
   EXPECT_TRUE(w.multiplies(5));
 }
 
+TEST_P(LargeBlockShapes, XIsRoundedByTheKernelOrBeforeIt) {
+  for (const Format format : {Format::Q4_K, Format::Q2_0}) {
+    const Matrix w(device(), format, 23, 12288);
+    EXPECT_EQ(w.plan(1).workspace_bytes, 0U);
+    EXPECT_TRUE(w.multiplies(1));
+    for (const auto& [m, call] : {std::pair{3U, Call{}}, {1U, exact_call}}) {
+      EXPECT_EQ(w.plan(m, call).kernel, kernel::dp4a);
+      EXPECT_GT(w.plan(m, call).workspace_bytes, 0U);
+      EXPECT_TRUE(w.multiplies(m, call));
+    }
+  }
+}
+
 TEST_P(LargeBlockShapes, EveryArrangementOfWarps) {
   std::set<unsigned> rows;
   std::set<bool> several_slots;
