@@ -19,6 +19,10 @@ struct DecodeArgs {
   std::size_t pitch;
 };
 
+BITMILL_DEVICE std::uint8_t byte_at(const std::byte* words, std::size_t at) {
+  return static_cast<std::uint8_t>(ptx::load<u32>(words + at / 4 * 4) >> (at % 4 * 8));
+}
+
 /// Weights k to k + 7 of a tile's row, by the operations of PlainBlock::weight.
 template <Format F>
 BITMILL_DEVICE Vec<float, 8> tile_weights(const std::byte* tile, unsigned row, unsigned k) {
@@ -38,7 +42,7 @@ BITMILL_DEVICE Vec<float, 8> tile_weights(const std::byte* tile, unsigned row, u
     offset = ptx::load<float>(column + shape.tile.offsets + block * column_bytes);
   if constexpr (shape.offset && shape.grouped) {
     const unsigned group = k % shape.block_weights / shape.span_weights;
-    offset *= ptx::load<std::uint8_t>(codes + shape.weights + 16 * block + group);
+    offset *= byte_at(codes, shape.weights + 16 * block + group);
   }
 
   Vec<std::int8_t, 8> eight;
@@ -47,7 +51,7 @@ BITMILL_DEVICE Vec<float, 8> tile_weights(const std::byte* tile, unsigned row, u
   } else {
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < 8; ++i)
-      eight[i] = ptx::load<std::int8_t>(codes + position_of(k + i, shape.interleave));
+      eight[i] = static_cast<std::int8_t>(byte_at(codes, position_of(k + i, shape.interleave)));
   }
   Vec<float, 8> weights;
   BITMILL_DEVICE_UNROLL

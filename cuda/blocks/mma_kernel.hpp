@@ -22,7 +22,7 @@ class WarpProduct {
   /// Adds the product of what the tile and the records now hold. Unrolled any further, these loops
   /// tempt the compiler to load more than the registers hold.
   BITMILL_DEVICE void add() {
-    constexpr unsigned run = shape.block_weights < 64 ? 32 : 64;
+    constexpr unsigned run = shape.block_weights < 64 ? 32 : 2 * depth;
     BITMILL_DEVICE_NO_UNROLL
     for (unsigned block = 0; block < shape.blocks; ++block) {
       Sums<Sum> products;
