@@ -33,3 +33,7 @@ if(OpenBLAS_FOUND)
   target_include_directories(bitmill_bench_ternary SYSTEM PRIVATE ${OpenBLAS_INCLUDE_DIRS})
   target_link_libraries(bitmill_bench_ternary PRIVATE ${OpenBLAS_LIBRARIES})
 endif()
+
+if(BITMILL_CUDA)
+  add_subdirectory(cuda)
+endif()

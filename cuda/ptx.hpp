@@ -275,10 +275,14 @@ BITMILL_DEVICE u32 fma_half2(u32 a, u32 b, u32 c) {
 #define BITMILL_FROM_SM80(...) trap()
 #endif
 
-/// To nearest, ties away from zero.
+/// To nearest. Ties go to even from SM 90, where that takes one instruction, and before it outward.
 BITMILL_DEVICE u32 to_tf32(float value) {
   u32 bits = 0;
+#if BITMILL_ARCH >= 90
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+#else
   BITMILL_FROM_SM80("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
+#endif
   return bits;
 }
 

@@ -6,3 +6,8 @@ target_link_libraries(bitmill_quickstart PRIVATE bitmill_own)
 add_executable(bitmill_demo demo/main.cpp demo/trial.cpp demo/exact_product.cpp)
 target_link_libraries(bitmill_demo PRIVATE bitmill_own Eigen3::Eigen)
 target_compile_definitions(bitmill_demo PRIVATE SAMPLE_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/sample.gguf")
+
+if(BITMILL_CUDA)
+  add_executable(bitmill_cuda_quickstart cuda_quickstart.cpp)
+  target_link_libraries(bitmill_cuda_quickstart PRIVATE bitmill_own bitmill::cuda CUDA::cudart_static)
+endif()

@@ -68,7 +68,7 @@ Status multiply_on_tensor_cores(const Product& product, const Input& w, Destinat
   const Input& x = product.x;
   const Operand weights{w.data, w.rows, w.stride, w.stride};
   Operand tokens{x.data, x.rows, x.cols * size_of(x.element), x.stride};
-  if (x.element != w.element || x.alignment < 16 || tokens.bytes % 16 != 0) {
+  if (x.element != w.element || x.alignment < 16 || tokens.bytes != weights.bytes) {
     const DenseWorkspace at = dense_workspace(product.problem, product.plan.tile);
     std::byte* const copy = product.workspace + at.x;
     float* const scales = w.element == gpu::Element::f16
@@ -78,8 +78,11 @@ Status multiply_on_tensor_cores(const Product& product, const Input& w, Destinat
     tokens = {copy, x.rows, w.stride, w.stride};
     to.epilogue.token_scales = scales;
   }
-  if (product.plan.kernel == dense_kernel::mma) return launch_mma(product, tokens, weights, to);
-  return launch_wgmma(product, tokens, weights, to.epilogue.scale);
+#ifdef BITMILL_CUDA_CUTLASS
+  if (product.plan.kernel == dense_kernel::wgmma)
+    return launch_wgmma(product, tokens, weights, to.epilogue.scale);
+#endif
+  return launch_mma(product, tokens, weights, to);
 }
 
 }  // namespace
@@ -118,11 +121,6 @@ Result<std::unique_ptr<Resident>> upload_dense(const WeightsView& w, const Input
 
 #ifndef BITMILL_CUDA_CUTLASS
 bool has_wgmma_kernels() { return false; }
-
-Status dense::launch_wgmma(const Product& /*product*/, const Operand& /*x*/, const Operand& /*w*/,
-                           float /*scale*/) {
-  return error(StatusCode::unsupported, "the wgmma kernels need a build with CUTLASS");
-}
 #endif
 
 }  // namespace bitmill::detail::cu

@@ -18,6 +18,8 @@ Status launch_convert(const Product& product, const Input& w, std::byte* x, floa
 // These take both operands in the type of W.
 Status launch_mma(const Product& product, const Operand& x, const Operand& w,
                   const Destination<float>& to);
+
+/// Only in builds with BITMILL_CUDA_CUTLASS, and only for F32 and BF16.
 Status launch_wgmma(const Product& product, const Operand& x, const Operand& w, float scale);
 
 /// Returns `launch(std::integral_constant<gpu::Element, element>())`.

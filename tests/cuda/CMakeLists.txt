@@ -24,7 +24,8 @@ endif()
 
 foreach(platform ${platforms})
   add_library(bitmill_${platform}_fixture STATIC fixture.cpp)
-  target_compile_definitions(bitmill_${platform}_fixture PRIVATE BITMILL_TEST_DATA="")
+  target_compile_definitions(bitmill_${platform}_fixture PRIVATE BITMILL_TEST_DATA=""
+                                                         PUBLIC ${bitmill_cuda_definitions})
   target_link_libraries(bitmill_${platform}_fixture PUBLIC ${${platform}_libraries} bitmill_random
                                                            GTest::gtest)
   add_custom_target(bitmill_${platform}_tests)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "bitmill/core/bytes.hpp"
@@ -176,6 +177,10 @@ void WithGpu::start(gpu::Sm sm) {
 #ifdef BITMILL_EMULATED
   harness::install(sm, multiprocessors());
 #else
+  // ./dev gpu sets it, so that it cannot pass by skipping everything.
+  if (std::getenv("BITMILL_REQUIRE_GPU") != nullptr) {
+    ASSERT_OK(cuda::device_count().status());
+  }
   if (const auto count = cuda::device_count(); !count.ok())
     GTEST_SKIP() << count.status().message();
   const auto real = cuda::Device::open();

@@ -47,6 +47,9 @@ constexpr gpu::TileConfig wgmma_tile(gpu::Element element) {
   return {128, 256, element == gpu::Element::f32 ? 32U : 64U, 16, 256, 4, true};
 }
 
+/// One more warpgroup feeds the two that multiply.
+inline constexpr unsigned wgmma_threads = 3 * 128;
+
 /// Offsets into the workspace.
 struct DenseWorkspace {
   std::size_t x;             ///< X in the type of W, for tensor cores.
@@ -128,13 +131,14 @@ constexpr gpu::Plan plan_dense(const gpu::Target& target, const gpu::Problem& pr
   const gpu::Plan plain = plan_without_wgmma(target, problem);
   if (!plain.ok() || !suits_wgmma(target, problem)) return plain;
 
-  // One more warpgroup feeds the others, and the epilogue has the shared memory that is left.
+  // Its blocks stay for tile after tile, and its epilogue takes the shared memory that is left.
   const gpu::TileConfig tile = wgmma_tile(dense_element(problem.w.format));
   gpu::Plan plan = with_grid({.kernel = dense_kernel::wgmma,
                               .tile = tile,
-                              .threads = tile.threads() + 128,
+                              .threads = wgmma_threads,
                               .shared_bytes = target.shared_bytes},
                              target, problem);
+  plan.grid.x = std::min(plan.grid.x, static_cast<unsigned>(target.multiprocessors));
   plan.workspace_bytes = plain.workspace_bytes;  // which runs instead if Y is not aligned
   return plan;
 }

@@ -81,6 +81,14 @@ TEST_P(Dense, RunsTheSmallerTiles) {
   EXPECT_TRUE(heights.contains(GetParam() == Sm::sm75 ? 32 : 64));
 }
 
+TEST_P(Dense, UsesWgmmaWhereItIsBuilt) {
+  const Shape shape{130, device().target().multiprocessors * 64 + 4, 328};
+  for (const Format format : {Format::BF16, Format::F32}) {
+    EXPECT_EQ(expect_exact(format, shape).kernel == "dense/wgmma", device().target().cutlass);
+    expect_exact(format, shape, {.element = Element::bf16, .misalign = 4});
+  }
+}
+
 TEST_P(Dense, StreamsUpToFourRows) {
   for (const Format format : float_formats) {
     for (const std::size_t m : {1U, 2U, 3U, 4U})
@@ -100,6 +108,7 @@ TEST_P(Dense, TakesRaggedEdges) {
 TEST_P(Dense, CoversManyTilesInBands) {
   expect_exact(Format::BF16, {1100, 40, 8});
   expect_exact(Format::F32, {1100, 130, 4});
+  expect_exact(Format::F16, {17, 151'669, 2});
 }
 
 TEST_P(Dense, TakesEveryTypeOfXAtAnyAlignment) {

@@ -152,7 +152,9 @@ inline u32 fma_half2(u32 a, u32 b, u32 c) {
 
 inline u32 to_tf32(float value) {
   require_arch(80);
-  return (std::bit_cast<u32>(value) + (is_finite(value) ? 0x1000 : 0)) & 0xFFFF'E000;
+  const auto bits = std::bit_cast<u32>(value);
+  if (!is_finite(value)) return bits;
+  return (arch() >= 90 ? shift_right_to_even(bits, 13) : (bits + 0x1000) >> 13) << 13;
 }
 
 inline u32 fma_bfloat2(u32 a, u32 b, u32 c) {

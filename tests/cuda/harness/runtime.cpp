@@ -88,17 +88,20 @@ cudaError_t run(const cudaLaunchConfig_t& config, int device, const std::functio
   return last_fault.empty() ? cudaSuccess : fail(cudaErrorLaunchFailure);
 }
 
+Machine with_one(gpu::Sm sm, std::size_t multiprocessors) {
+  const gpu::SmFacts& facts = gpu::facts(sm);
+  return {.cards = {{{facts.capability, multiprocessors, facts.shared_bytes}, facts.capability}}};
+}
+
 }  // namespace
 
 Machine& machine() {
-  static Machine the_machine;
+  static Machine the_machine = with_one(gpu::Sm::sm80, 4);
   return the_machine;
 }
 
 void install(gpu::Sm sm, std::size_t multiprocessors) {
-  const gpu::SmFacts& facts = gpu::facts(sm);
-  machine() = {
-      .cards = {{{facts.capability, multiprocessors, facts.shared_bytes}, facts.capability}}};
+  machine() = with_one(sm, multiprocessors);
   current = 0;
   shared_limits.clear();
 }

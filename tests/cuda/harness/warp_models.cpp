@@ -1,6 +1,5 @@
 #include "harness/warp_models.hpp"
 
-#include <array>
 #include <bit>
 
 #include "bitmill/core/bytes.hpp"
@@ -49,11 +48,13 @@ struct MatrixLoad {
 };
 
 void run_load_matrices(Lanes<MatrixLoad> lanes) {
-  for (unsigned named_by = 0; named_by < 8 * lanes[0].count; ++named_by) {
-    check_access(lanes[named_by].row, 16, Space::shared);
-    const auto row = detail::read<std::array<u32, 4>>(lanes[named_by].row);
-    for (unsigned word = 0; word < 4; ++word)
-      lanes[named_by % 8 * 4 + word].words[named_by / 8] = row[word];
+  for (unsigned lane = 0; lane < 8 * lanes[0].count; ++lane)
+    check_access(lanes[lane].row, 16, Space::shared);
+  for (unsigned lane = 0; lane < 32; ++lane) {
+    for (unsigned i = 0; i < lanes[0].count; ++i) {
+      const auto [row, word] = matrix_cell(lane, i);
+      lanes[lane].words[i] = detail::read<u32>(static_cast<const u32*>(lanes[row].row) + word);
+    }
   }
 }
 

@@ -29,6 +29,9 @@ constexpr Cell c_cell(unsigned lane, unsigned i) {
   return {lane / 4 + i / 2 * 8, lane % 4 * 2 + i % 2};
 }
 
+/// For ldmatrix. The row is the lane that names it.
+constexpr Cell matrix_cell(unsigned lane, unsigned i) { return {lane / 4 + i * 8, lane % 4}; }
+
 /// One lane's part in an mma.
 struct MmaLane {
   Packing a_packing;
