@@ -174,9 +174,12 @@ class WarpProduct {
     if constexpr (shape.offset && shape.grouped) multiply_minimums(minimums, block);
 
     each([&](unsigned i, unsigned j, unsigned c) {
-      float value = static_cast<float>(products[i][j][c]);
-      if constexpr (!shape.grouped) value = unbiased(products[i][j][c]);
-      value *= scales[row(i, c)];
+      float value = scales[row(i, c)];
+      if constexpr (shape.grouped) {
+        value *= static_cast<float>(products[i][j][c]);
+      } else {
+        value *= unbiased(products[i][j][c]);
+      }
       if constexpr (shape.offset) {
         const float sum = shape.grouped ? static_cast<float>(minimums[i][j][c])
                                         : token_value(j, c, shape.record.sums, block);

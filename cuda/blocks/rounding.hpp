@@ -66,7 +66,7 @@ BITMILL_DEVICE Vec<u32, 2> take_codes(Vec<float, 8>& x, const Step& step) {
 }
 
 /// Tells the compiler what the sizes in a shape are, so that it divides by shifting.
-BITMILL_DEVICE unsigned power_of_two(unsigned size) { return 1U << ptx::first_bit(size); }
+BITMILL_DEVICE unsigned power_of_two(unsigned size) { return 1U << (ptx::first_bit(size) & 31); }
 
 /// Writes one thread's part of a record: codes k to k + 7, and what the block or span that opens
 /// there needs. `sum` is that of the span's codes.

@@ -38,11 +38,12 @@ constexpr unsigned mma_warps(const UnitShape& shape, unsigned tokens) {
   return (tokens <= 16 ? 16U : 12U) - (shape.grouped ? 4 : 0);
 }
 
-/// Above this M it pays to decode W to BF16 once and run the dense kernel. The other SMs multiply
-/// bytes about four times as fast as BF16, so there it never does. An estimate, not a measurement.
+/// Above this M it pays to decode W to BF16 once and run the dense kernel. It never does on SM 75,
+/// or on GeForce SMs, which multiply bytes four times as fast. An estimate, not a measurement.
 constexpr std::size_t decode_above(gpu::Sm sm) {
   const auto capability = gpu::facts(sm).capability;
-  return capability == 80 || (capability >= 90 && capability < 110) ? 256 : max_rows;
+  return capability == 75 || capability == 86 || capability == 89 || capability >= 120 ? max_rows
+                                                                                       : 256;
 }
 
 constexpr unsigned terms_for(Activations activations) {
@@ -107,8 +108,8 @@ constexpr gpu::Plan plan_block_dp4a(const gpu::Target& target, const BlockProble
   const unsigned unit_cost = (std::max)(p.shape.bytes, p.shape.weights / 2);  // to read, or decode
   const unsigned teams = dp4a_threads(tokens) / panel_rows;
   const std::size_t records = std::size_t{tokens} * p.units * p.shape.record.bytes;
-
   const std::size_t room = target.shared_bytes / 2;  // one block computes while another starts
+
   Cheapest best{refuse("the rounded activations do not fit in shared memory")};
   for (const unsigned panels : {1U, 2U, 3U, 4U, 6U, 8U, 12U, 16U, 24U}) {
     const std::size_t steps = ceil_div(p.units, teams / panels);
