@@ -75,7 +75,7 @@ TEST_P(BlockValues, EmptyBlocks) {
 }
 
 TEST_P(BlockValues, UnroundedActivationsKeepEveryBit) {
-  // Row n picks activation n. Each is within a factor of 16 of its block's largest.
+  // Row n picks activation n. Each is within a factor of 8 of its block's largest.
   std::vector<std::byte> identity(32 * 34);
   for (std::size_t n = 0; n < 32; ++n) {
     detail::write(&identity[34 * n], half_one);
