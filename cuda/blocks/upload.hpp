@@ -2,7 +2,7 @@
 
 #include "bitmill/core/rows.hpp"
 #include "blocks/panels.hpp"
-#include "family.hpp"
+#include "runtime.hpp"
 
 namespace bitmill::detail::cu::blocks {
 
