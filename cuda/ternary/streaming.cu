@@ -90,7 +90,7 @@ BITMILL_DEVICE void pool_sums(Sums& sums, std::byte* shared, unsigned sharers, u
 }
 
 template <Source S, Encoding E, unsigned Tokens>
-constexpr unsigned max_threads = Kernel{"", S, E, Tokens}.max_threads();
+[[maybe_unused]] constexpr unsigned max_threads = Kernel{"", S, E, Tokens}.max_threads();
 
 template <Source S, Encoding E, unsigned Tokens>
 __global__ void __launch_bounds__((max_threads<S, E, Tokens>), 1)

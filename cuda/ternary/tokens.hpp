@@ -62,7 +62,7 @@ struct Token {
 template <class T, class Combine>
 BITMILL_DEVICE T combine_token(T value, unsigned team, unsigned readers, std::byte* scratch,
                                Combine combine) {
-  using Words = Vec<u32, sizeof(T) / sizeof(u32)>;
+  using Words = Vec<u32, sizeof(T) / 4>;
   for (unsigned distance = warp_lanes / 2; distance >= team; distance /= 2) {
     auto words = std::bit_cast<Words>(value);
     BITMILL_DEVICE_UNROLL
