@@ -20,9 +20,15 @@ bitmill_test(bitmill_tests
           formats/dequantize_test.cpp formats/quantize_test.cpp formats/registry_test.cpp
           cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
-          cpu/thread_pool_test.cpp
+          cpu/pack_test.cpp cpu/straddling_test.cpp cpu/thread_pool_test.cpp
           ternary/dispatch_test.cpp ternary/products_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
+
+# For `./dev isas`, which builds it for other CPUs and runs it there.
+add_executable(bitmill_family_tests EXCLUDE_FROM_ALL
+  cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
+target_compile_definitions(bitmill_family_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(bitmill_family_tests PRIVATE bitmill_reference bitmill_families GTest::gtest_main)
 
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
 bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})

@@ -7,6 +7,8 @@
 #include "bitmill/cpu/context.hpp"
 #include "bitmill/cpu/isa.hpp"
 #include "bitmill/cpu/matmul.hpp"
+#include "bitmill/cpu/pack.hpp"
+#include "bitmill/cpu/packed_matmul.hpp"
 #include "bitmill/cpu/ternary/matmul.hpp"
 #include "bitmill/formats/dequantize.hpp"
 #include "bitmill/formats/quantize.hpp"

@@ -79,6 +79,24 @@ TEST(Allocation, NoneAfterTheFirstCallWithRowsThatStraddleBlocks) {
   EXPECT_EQ(allocations, before);
 }
 
+TEST(Allocation, NoneAfterTheFirstPackedCallAndAFailedPackIsAStatus) {
+  const auto bytes = random_weights(Format::Q4_K, n, k, 1);
+  const WeightsView w{Format::Q4_K, bytes, n, k};
+  exhausted = true;
+  const Status failed = pack(w).status();
+  exhausted = false;
+  EXPECT_TRUE(refused(failed, {"cannot allocate"}, StatusCode::resource_exhausted));
+
+  const auto packed = pack(w);
+  const auto x = random_floats(k, 2);
+  std::vector<float> y(n);
+  auto context = Context::create();
+  ASSERT_OK(matmul(*context, {x.data(), 1, k}, *packed, {y.data(), 1, n}));
+  const long before = allocations;
+  EXPECT_TRUE(matmul(*context, {x.data(), 1, k}, *packed, {y.data(), 1, n}).ok());
+  EXPECT_EQ(allocations, before);
+}
+
 TEST(Allocation, NoneAfterTheFirstTernaryCallAtASize) {
   const auto w = random_trits(n, k, 0.9, 0.5, 1).weights();
   const auto x = random_floats(40 * k, 1);

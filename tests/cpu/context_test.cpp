@@ -32,14 +32,34 @@ TEST(Detection, NeedsEveryExtensionThatTheKernelsUse) {
     EXPECT_EQ(best_for({leaf1, leaf7 & ~(1U << bit), 0xE7}), Isa::avx2);
 }
 
+TEST(Detection, FindsTheDotProducts) {
+  EXPECT_EQ(best_for({leaf1, leaf7, 0x07, 0, 1U << 4}), Isa::avx_vnni);
+  EXPECT_EQ(best_for({leaf1, leaf7, 0xE7, 1U << 11}), Isa::avx512_vnni);
+  EXPECT_EQ(best_for({leaf1, leaf7, 0xE7, 1U << 14}), Isa::avx512);
+  EXPECT_EQ(best_for({leaf1, leaf7, 0xE7, (1U << 11) | (1U << 14), 1U << 4}), Isa::avx512_vpopcnt);
+  EXPECT_EQ(best_for({leaf1, leaf7, 0x07, (1U << 11) | (1U << 14)}), Isa::avx2);
+}
+
 #if BITMILL_X86_64 && defined(__GNUC__)
 TEST(Detection, AgreesWithTheCompilersOwn) {
+  const auto runs = [](Isa isa) { return std::ranges::count(supported_isas(), isa) == 1; };
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw");
-  EXPECT_EQ(supported_isas().back(), avx512 ? Isa::avx512 : avx2 ? Isa::avx2 : Isa::portable);
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  EXPECT_EQ(runs(Isa::avx2), avx2);
+  EXPECT_EQ(runs(Isa::avx512), avx512);
+  EXPECT_EQ(runs(Isa::avx512_vnni), vnni);
+  EXPECT_EQ(runs(Isa::avx512_vpopcnt), vnni && __builtin_cpu_supports("avx512vpopcntdq"));
   EXPECT_EQ(supported_isas()[0], Isa::portable);
 }
 #endif
+
+// Whoever starts an emulator names the best instruction set of its CPU.
+TEST(Detection, FindsWhatIsEmulated) {
+  const char* expected = std::getenv("BITMILL_EMULATED_ISA");
+  if (expected == nullptr) GTEST_SKIP() << "not under an emulator";
+  EXPECT_EQ(name(supported_isas().back()), expected);
+}
 
 TEST(Overrides, OptionsOutrankTheVariable) {
   constexpr std::array supported{Isa::portable, Isa::avx2};

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <span>
 #include <string>
@@ -10,6 +11,8 @@
 #include <vector>
 
 #include "cpu/reference.hpp"
+#include "support/guarded_buffer.hpp"
+#include "support/kernels.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
@@ -23,7 +26,9 @@ inline constexpr std::array both_activations{Activations::int8, Activations::f32
 class KernelFixture : public OnIsa,
                       public testing::WithParamInterface<std::tuple<FormatInfo, Isa>> {
  public:
-  static auto cases() { return testing::Combine(all_formats(), all_isas()); }
+  static auto cases() {
+    return testing::Combine(testing::ValuesIn(compiled_formats()), all_isas());
+  }
 
   static std::string label(const testing::TestParamInfo<ParamType>& param) {
     return std::string(std::get<0>(param.param).name)
@@ -43,8 +48,27 @@ class KernelFixture : public OnIsa,
   std::vector<float> product(MatrixView<const float> x, const WeightsView& w,
                              Activations activations) {
     std::vector<float> y(x.rows * w.rows, not_a_number);
-    EXPECT_TRUE(succeeded(matmul(context(), x, w, {y.data(), x.rows, w.rows}, {activations})));
+    EXPECT_TRUE(succeeded(
+        multiply(context(), detail::as_batch(x), w, {y.data(), 1, x.rows, w.rows}, activations)));
+    expect_same_when_packed(context(), detail::as_batch(x), w, activations, y);
     return y;
+  }
+
+  /// In each layout that the format has, and in memory that ends at a guard page.
+  static void expect_same_when_packed(Context& on, BatchView<const float> x, const WeightsView& w,
+                                      Activations activations, const std::vector<float>& y,
+                                      std::size_t misalignment = 0) {
+    for (const bool expand : {false, true}) {
+      const std::size_t size = *packed_bytes(w, {expand});
+      if (expand && size == *packed_bytes(w)) return;
+      const GuardedBuffer memory(std::vector<std::byte>(size), Guard::after, misalignment);
+      const auto packed = pack_into(w, memory.bytes(), {expand});
+      ASSERT_OK(packed.status());
+      std::vector<float> again(y.size(), -1.0F);
+      ASSERT_OK(multiply(on, x, *packed, {again.data(), x.batch, x.seq, w.rows}, activations));
+      EXPECT_EQ(std::memcmp(again.data(), y.data(), y.size() * sizeof(float)), 0)
+          << (expand ? "expanded" : "packed");
+    }
   }
 
   /// Tuned kernels equal the reference. The portable ones, which may lack a fused multiply-add,

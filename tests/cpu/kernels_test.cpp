@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <vector>
 
 #include "cpu/kernel_fixture.hpp"
@@ -42,18 +44,22 @@ template <class Score>
 std::vector<std::byte> extreme_block(const FormatInfo& info, Score score) {
   auto bytes = random_weights(info.format, 1, info.block_weights, 5);
   const auto decode = [&] {
-    return reference::decode_row({info.format, bytes, 1, info.block_weights}, 0)[0];
+    return reference::decode_row({info.format, bytes, 1, info.block_weights}, 0);
   };
-  const reference::Block original = decode();
-  long best = score(original);
+  const auto total = [&](const std::vector<reference::Block>& parts) {
+    return std::transform_reduce(parts.begin(), parts.end(), 0L, std::plus(), score);
+  };
+  const reference::Block original = decode()[0];
+  long best = total(decode());
   for (std::byte& byte : bytes) {
     std::byte kept = byte;
     for (const int value :
          {0x00, 0xFF, 0x80, 0x7F, 0x55, 0xAA, 0x0F, 0xF0, 0x01, 0xFE, 0x40, 0xC0}) {
       byte = static_cast<std::byte>(value);
-      const reference::Block block = decode();
-      if (block.scale == original.scale && block.offset == original.offset && score(block) > best) {
-        best = score(block);
+      const auto parts = decode();
+      if (parts[0].scale == original.scale && parts[0].offset == original.offset &&
+          total(parts) > best) {
+        best = total(parts);
         kept = byte;
       }
     }

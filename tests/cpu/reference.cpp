@@ -81,10 +81,12 @@ Element bounds(const std::vector<Block>& row, const float* x, bool rounded) {
   return element;
 }
 
-/// Of a float format, it takes all the `cols` weights that are left.
+/// The part of a row from column `first` that X is rounded over. Of a float format, it takes all
+/// the `cols` weights that are left.
 template <Format F>
-Block decode_block(const std::byte* bytes, [[maybe_unused]] std::size_t cols) {
+Block decode_block(const std::byte* row, std::size_t first, [[maybe_unused]] std::size_t cols) {
   constexpr detail::Layout layout = detail::layout_of<F>;
+  const std::byte* bytes = row + first / layout.weights * layout.bytes;
   if constexpr (layout.codes == detail::Codes::floats) {
     const std::vector<int> zeros(cols);
     Block block{1, 0, false, zeros, std::vector<float>(cols), zeros, {}};
@@ -101,7 +103,7 @@ Block decode_block(const std::byte* bytes, [[maybe_unused]] std::size_t cols) {
                 {},
                 {},
                 layout.float_groups ? layout.group : 0};
-    for (std::size_t k = 0; k < layout.weights; ++k) {
+    for (std::size_t k = first % layout.weights; block.codes.size() < layout.rounded; ++k) {
       block.codes.push_back(plain.code(k));
       block.group_scales.push_back(static_cast<float>(plain.group_scale(k)));
       block.group_minimums.push_back(layout.offset ? plain.group_minimum(k) : 0);
@@ -119,7 +121,7 @@ std::vector<Block> decode_row(const WeightsView& w, std::size_t row) {
   const auto decode = detail::visit_format(w.format, [](auto f) { return &decode_block<f.value>; });
   std::vector<Block> blocks;
   for (std::size_t k = 0; k < w.cols; k += blocks.back().weights.size()) {
-    blocks.push_back(decode(start + *row_bytes(w.format, k), w.cols - k));
+    blocks.push_back(decode(start, k, w.cols - k));
   }
   return blocks;
 }

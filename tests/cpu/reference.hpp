@@ -9,7 +9,8 @@
 
 namespace bitmill::reference {
 
-/// A block, or a row of floats, in the terms of detail::Layout. The arrays have one entry a weight.
+/// A block, a part that is rounded like one, or a row of floats, in the terms of detail::Layout.
+/// The arrays have one entry a weight.
 struct Block {
   float scale;
   float offset;

@@ -5,8 +5,8 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 
 template Status matmul(Context&, BatchView<const float>, const WeightsView&, BatchView<float>,
                        MatmulOptions);
-template Status dequantize<>(const WeightsView&, MatrixView<float>);
-template Status quantize<>(MatrixView<const float>, Format, std::span<std::byte>);
+template Status matmul(Context&, BatchView<const float>, const PackedWeights&, BatchView<float>,
+                       MatmulOptions);
 
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace bitmill

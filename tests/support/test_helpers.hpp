@@ -57,11 +57,15 @@ std::vector<T> read_vector(std::string_view stem, std::string_view extension) {
 
 inline auto all_formats() { return testing::ValuesIn(formats().begin(), formats().end()); }
 
-/// Those that the host lacks too, so that they show as skipped.
+/// Of this architecture, those that the host lacks too, so that they show as skipped.
 inline auto all_isas() {
   std::vector<Isa> isas;
   isas.reserve(detail::isa_table.size());
-  for (const auto& info : detail::isa_table) isas.push_back(info.isa);
+  for (const auto& info : detail::isa_table) {
+    if (info.isa == Isa::portable || (BITMILL_X86_64 && info.needs.xcr0 != 0) ||
+        (BITMILL_AARCH64 && info.needs.arm != 0))
+      isas.push_back(info.isa);
+  }
   return testing::ValuesIn(isas);
 }
 

@@ -11,6 +11,13 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_X86_64 0
 #endif
 
+// The NEON kernels need inline assembly for the instructions that the command line lacks.
+#if defined(__aarch64__) && defined(__ARM_NEON) && defined(__GNUC__)
+#define BITMILL_AARCH64 1
+#else
+#define BITMILL_AARCH64 0
+#endif
+
 #define BITMILL_PRAGMA(text) _Pragma(#text)
 
 // Decoders and microkernels are built from small functions and counted loops that must dissolve
@@ -54,6 +61,18 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #else
 #define BITMILL_TARGET_BEGIN(features)
 #define BITMILL_TARGET_END
+#endif
+
+// g++ 12's own AVX-512 intrinsics start from a vector that they leave undefined on purpose.
+#if defined(__GNUC__) && !defined(__clang__)
+#define BITMILL_AVX512_WARNINGS_OFF                        \
+  BITMILL_PRAGMA(GCC diagnostic push)                      \
+  BITMILL_PRAGMA(GCC diagnostic ignored "-Wuninitialized") \
+      BITMILL_PRAGMA(GCC diagnostic ignored "-Wmaybe-uninitialized")
+#define BITMILL_AVX512_WARNINGS_ON BITMILL_PRAGMA(GCC diagnostic pop)
+#else
+#define BITMILL_AVX512_WARNINGS_OFF
+#define BITMILL_AVX512_WARNINGS_ON
 #endif
 
 // Keeps a vector's value in a register at this point. It stops the compiler from reordering a

@@ -35,6 +35,7 @@ inline constexpr std::size_t least_item = std::size_t{1} << 16;
 
 /// In bytes: about what a row's stream consumes while memory answers.
 inline constexpr std::size_t least_lookahead = 320;
+inline constexpr std::size_t bundle_lookahead = 1024;
 
 /// An odd number of cache lines, so that successive rows fall in different cache sets.
 constexpr std::size_t spread_stride(std::size_t bytes) {
@@ -59,7 +60,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
   if (plan.fused && m <= method.tile_tokens) {
     plan.rows = method.band_rows;
     plan.cols = k;
-    plan.lookahead = least_lookahead;
+    plan.lookahead = kernels.bundle == 1 ? least_lookahead : bundle_lookahead;
   } else if (plan.streaming) {
     // A whole step ahead, so that the next one arrives while the tiles of this one are multiplied.
     plan.rows = method.band_rows;
@@ -68,7 +69,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     plan.tokens = token_block(m, kernels.token_bytes(plan.cols), method.tile_tokens);
     plan.staged = kernels.quantize == nullptr;
     plan.rows = round_up(plan.staged ? 512 : 128, method.band_rows);
-    plan.lookahead = method.band_rows * w.stride;
+    plan.lookahead = method.band_rows / kernels.bundle * w.stride;
   }
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
   return plan;

@@ -14,14 +14,22 @@ inline constexpr std::size_t step_weights = 4;
 
 inline constexpr int max_activation = 127;
 
+/// How an instruction set adds up the products of a step.
+enum class Dots {
+  pairs,           ///< Two to each of a lane's two 16-bit sums.
+  unsigned_quads,  ///< All four to a 32-bit sum, with unsigned codes.
+  signed_quads,    ///< The same with signed ones.
+};
+
 /// A Layout less all that only decoding depends on. Formats of one shape share their microkernels.
 ///
-/// A step adds two products to each of a lane's two 16-bit sums. A run is as many steps as those
-/// sums surely survive; after it they are widened, and the group's scale is applied on the way.
+/// A run is as many steps of a group as the sums surely survive. After it they go into the block's
+/// total, and the group's scale is applied on the way.
 struct CodeShape {
   std::size_t weights;
   std::size_t group;
   std::size_t run;  ///< In steps.
+  Dots dots;
   bool signed_codes;
   bool has_zero;
   bool offset;
@@ -42,11 +50,22 @@ constexpr int reach_of(const Layout& layout) {
   return layout.codes == Codes::int8 ? 128 : (std::max)(layout.zero, layout.max_code - layout.zero);
 }
 
-constexpr CodeShape shape_of(const Layout& layout) {
-  std::size_t run = (layout.group != 0 ? layout.group : layout.weights) / step_weights;
-  while (run > 1 && !fits_16_bits(run, reach_of(layout))) run /= 2;
-  return {layout.weights, layout.group,       run, layout.codes == Codes::int8, layout.zero != 0,
-          layout.offset,  layout.float_groups};
+/// Where codes must be unsigned, the kernels add 128 to signed ones.
+constexpr int zero_of(const Layout& layout, Dots dots) {
+  return layout.codes == Codes::int8 && dots == Dots::unsigned_quads ? 128 : layout.zero;
+}
+
+constexpr CodeShape shape_of(const Layout& layout, Dots dots) {
+  std::size_t run = (layout.group != 0 ? layout.group : layout.rounded) / step_weights;
+  while (dots == Dots::pairs && run > 1 && !fits_16_bits(run, reach_of(layout))) run /= 2;
+  return {layout.rounded,
+          layout.group,
+          run,
+          dots,
+          layout.codes == Codes::int8,
+          zero_of(layout, dots) != 0,
+          layout.offset,
+          layout.float_groups};
 }
 
 /// One block of one row of X, rounded to 8 bits, with the sums that the weights' shape calls for.
@@ -61,7 +80,7 @@ struct ActivationBlock {
   /// Four signed bytes.
   static constexpr std::size_t codes_at(std::size_t step) { return step; }
 
-  /// Where a run's two 16-bit sums start: at -zero times the activations that each will meet. The
+  /// Where a run's sums start: at -zero times the activations that each will meet. The
   /// sums may wrap on the way, but end as sums over (code - zero).
   static constexpr std::size_t start_at(std::size_t run) { return S.steps() + run; }
 

@@ -31,7 +31,7 @@ namespace detail {
 struct ContextState {
   ThreadPool pool;
   Buffer scratch;
-  Buffer shifted_tokens;  ///< See straddling_product.hpp.
+  Buffer copies;  ///< Of operands that the kernels cannot read as they lie.
   Isa isa = Isa::portable;
   std::atomic<bool> busy = false;
 };
@@ -89,7 +89,7 @@ class Context {
   Isa isa() const { return state_ ? state_->isa : Isa::best; }
   unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
   std::size_t scratch_bytes() const {
-    return state_ ? state_->scratch.size() + state_->shifted_tokens.size() : 0;
+    return state_ ? state_->scratch.size() + state_->copies.size() : 0;
   }
 
  private:

@@ -9,7 +9,8 @@
 
 namespace bitmill::detail {
 
-/// Some columns of as many rows of W as a kernel takes.
+/// Some columns of as many rows of W as a kernel takes. In packed weights, each of these "rows" is
+/// a bundle of them.
 struct Band {
   const std::byte* first_row;
   std::size_t row_distance;  ///< In bytes.
@@ -28,6 +29,10 @@ inline constexpr std::size_t max_lanes = 16;
 
 /// A panel stays in L1 while every token passes it, and must leave room for them.
 inline constexpr std::size_t panel_budget = 16 * 1024;
+
+/// A lone token reads this many streams of packed weights, and so many columns of each in turn.
+inline constexpr std::size_t streams_of_bundles = 4;
+inline constexpr std::size_t stream_turn = 512;
 
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
 /// of X), each given from the band's first column.
@@ -76,6 +81,8 @@ struct Method {
 
 /// One format's kernels, for one instruction set and one kind of activations.
 struct KernelSet {
+  /// How many rows of W each of a Band's stands for.
+  std::size_t bundle = 1;
   /// The kernels read a token as `token_block_bytes` for each `token_block_cols` columns.
   std::size_t token_block_cols = 1;
   std::size_t token_block_bytes = sizeof(float);

@@ -24,30 +24,45 @@ using KernelFinder = const KernelSet& (*)(Isa isa, bool int8);
 template <class Deferred>
 KernelFinder finder_for(Format format) {
   if (!format_info(format)) return nullptr;
-  return visit_format(format, [](auto f) -> KernelFinder { return kernels_for<f.value>; });
+  return visit_format(format,
+                      [](auto f) -> KernelFinder { return kernels_for<f.value, Storage::plain>; });
 }
 
-/// `MayStraddle` is whether W may be I2_S.
+/// For rows that lie one after another. `MayStraddle` is whether they may be I2_S.
 template <bool MayStraddle>
-Status multiply(Context& context, BatchView<const float> x, const WeightsView& w,
-                BatchView<float> y, const MatmulOptions& options, KernelFinder find_kernels) {
+Status run_plain(ContextState& state, const Operands& in, [[maybe_unused]] std::size_t period,
+                 const KernelSet& kernels) {
+  if constexpr (MayStraddle) {
+    if (period > 1) return StraddlingProduct(in, period, kernels).run(state);
+  }
+  return Product(in, kernels).run(state);
+}
+
+/// Finishes the checks, and calls `run(state, operands, kernels)` if there is work to do.
+template <class Run>
+Status multiply(Context& context, const Result<Operands>& in, Format format,
+                const MatmulOptions& options, KernelFinder find_kernels, const Run& run) {
   const auto state = checked_state(context);
   if (!state.ok()) return state.status();
-  const auto in = checked_operands(x, w, y);
   if (!in.ok()) return in.status();
-  const auto activations = checked_activations(w.format, options);
+  const auto activations = checked_activations(format, options);
   if (!activations.ok()) return activations.status();
 
   if (in->y.empty()) return {};
   if (in->cols == 0) return clear(in->y);
 
   const KernelSet& kernels = find_kernels(context.isa(), *activations == Activations::int8);
-  return with_sole_use(**state, [&] {
-    if constexpr (MayStraddle) {
-      if (row_period(w) > 1) return StraddlingProduct(*in, row_period(w), kernels).run(**state);
-    }
-    return Product(*in, kernels).run(**state);
-  });
+  return with_sole_use(**state, [&] { return run(**state, *in, kernels); });
+}
+
+template <bool MayStraddle>
+Status multiply_in_place(Context& context, BatchView<const float> x, const WeightsView& w,
+                         BatchView<float> y, const MatmulOptions& options,
+                         KernelFinder find_kernels) {
+  return multiply(context, checked_operands(x, w, y), w.format, options, find_kernels,
+                  [&](ContextState& state, const Operands& in, const KernelSet& kernels) {
+                    return run_plain<MayStraddle>(state, in, row_period(w), kernels);
+                  });
 }
 
 }  // namespace BITMILL_FLAGS_NAMESPACE
@@ -69,8 +84,8 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 template <detail::FloatInput T>
 Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
               MatmulOptions options = {}) {
-  return detail::multiply<true>(context, detail::as_input(x), w, y, options,
-                                detail::finder_for<T>(w.format));
+  return detail::multiply_in_place<true>(context, detail::as_input(x), w, y, options,
+                                         detail::finder_for<T>(w.format));
 }
 
 /// The same, compiling the kernels of one format only.
@@ -78,11 +93,9 @@ template <Format F, detail::FloatInput T>
 Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
               MatmulOptions options = {}) {
   static_assert(detail::Registered<F>, "not one of formats()");
-  if (w.format != F) {
-    return detail::invalid_argument("matmul<", name(F), "> was given ", name(w.format), " weights");
-  }
-  return detail::multiply<F == Format::I2_S>(context, detail::as_input(x), w, y, options,
-                                             detail::kernels_for<F>);
+  if (w.format != F) return detail::wrong_format(F, w.format);
+  return detail::multiply_in_place<F == Format::I2_S>(
+      context, detail::as_input(x), w, y, options, detail::kernels_for<F, detail::Storage::plain>);
 }
 
 /// Overwrites Y with the product, by weights of any format. A refused call leaves Y untouched.
@@ -104,15 +117,8 @@ Status matmul(Context& context, MatrixView<const float> x, const WeightsView& w,
 /// The kernel that matmul would use for `m` rows of X. Asking compiles no kernel.
 inline Result<KernelInfo> which_kernel(const Context& context, std::size_t m, const WeightsView& w,
                                        MatmulOptions options = {}) {
-  const auto state = detail::checked_state(context);
-  if (!state.ok()) return state.status();
   if (const auto rows = detail::checked_rows(w); !rows.ok()) return rows.status();
-  if (Status shape = detail::check_shape("X", m, w.cols, max_cols); !shape.ok()) return shape;
-  const auto activations = detail::checked_activations(w.format, options);
-  if (!activations.ok()) return activations.status();
-
-  const bool streaming = detail::streams(m);
-  return KernelInfo{context.isa(), *activations, streaming ? "streaming" : "blocked"};
+  return detail::describe_kernel(context, m, w.cols, w.format, options);
 }
 
 }  // namespace bitmill

@@ -43,6 +43,19 @@ inline Result<Activations> checked_activations(Format format, const MatmulOption
                           static_cast<int>(options.activations));
 }
 
+inline Status wrong_format(Format compiled, Format given) {
+  return invalid_argument("matmul<", name(compiled), "> was given ", name(given), " weights");
+}
+
+inline Result<KernelInfo> describe_kernel(const Context& context, std::size_t m, std::size_t k,
+                                          Format format, const MatmulOptions& options) {
+  if (const auto state = checked_state(context); !state.ok()) return state.status();
+  if (Status shape = check_shape("X", m, k, max_cols); !shape.ok()) return shape;
+  const auto activations = checked_activations(format, options);
+  if (!activations.ok()) return activations.status();
+  return KernelInfo{context.isa(), *activations, streams(m) ? "streaming" : "blocked"};
+}
+
 struct Sides {
   InputRows x;
   OutputRows y;

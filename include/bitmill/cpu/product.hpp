@@ -32,6 +32,9 @@ struct Operands {
   std::size_t cols;
   float scale;
   Window y_window{};
+  /// Of packed weights, `w` holds the whole bundles. This is one more, with only so many rows.
+  const std::byte* last_bundle = nullptr;
+  std::size_t last_rows = 0;
 };
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -44,6 +47,8 @@ class Product {
         kernels_(kernels),
         blocking_(choose_blocking(kernels, in_.x.count, in_.cols, in_.w)),
         method_(blocking_.fused ? kernels.fused : kernels.from_panel),
+        bundle_(kernels.bundle),
+        width_(method_.band_rows / bundle_),
         tokens_(in_.x),
         stage_stride_(blocking_.staged ? spread_stride(kernels.token_bytes(kernels.panel_cols))
                                        : 0) {}
@@ -67,13 +72,16 @@ class Product {
       tokens_ = {*rounded, in_.x.count, kernels_.token_bytes(in_.cols), stride};
     }
     schedule.for_each_part([&](Range tokens, Range rows, const Workspace& space) {
-      blocking_.streaming ? stream(rows, space) : multiply_blocks(tokens, rows, space);
+      const Range bundles{rows.begin / bundle_, ceil_div(rows.end, bundle_)};
+      const std::size_t split = (std::min)(bundles.end, in_.w.count);
+      for (const Range part : {Range{bundles.begin, split}, Range{split, bundles.end}})
+        blocking_.streaming ? stream(part, space) : multiply_blocks(tokens, part, space);
     });
     return {};
   }
 
  private:
-  /// The rows of W in a band: `count` of them, `step` apart.
+  /// The rows of W in a band: `count` of them, `step` apart. From here on a bundle counts as a row.
   struct BandRows {
     std::size_t first;
     std::size_t step;
@@ -84,7 +92,7 @@ class Product {
     return {context,
             blocking_,
             in_.x.count,
-            in_.w.count,
+            in_.w.count * bundle_ + in_.last_rows,
             kernels_.panel_bytes,
             blocking_.tokens * stage_stride_};
   }
@@ -98,17 +106,17 @@ class Product {
   /// Neighbouring rows side by side would be streams too short for the hardware's prefetcher.
   void stream(Range rows, const Workspace& space) const {
     const Range tokens{0, in_.x.count};
-    const std::size_t width = method_.band_rows;
     while (rows.size() != 0) {
       // Odd, so that the lanes fall in different cache sets where the row length allows it.
-      const std::size_t stretch = (rows.size() / width <= 1) ? 1 : (rows.size() / width - 1) | 1;
-      const Range taken = rows.piece(rows.begin, stretch * width);
+      const std::size_t stretch = (rows.size() / width_ <= 1) ? 1 : (rows.size() / width_ - 1) | 1;
+      const Range taken = rows.piece(rows.begin, stretch * width_);
       for (std::size_t row = taken.begin; row < taken.begin + stretch; ++row) {
-        const BandRows band{row, stretch, (std::min)(width, taken.size())};
-        std::fill_n(space.sums, width * tokens.end, 0.0F);
+        const BandRows band{row, stretch, (std::min)(width_, taken.size())};
+        std::fill_n(space.sums, method_.band_rows * tokens.end, 0.0F);
         for_each_step(
             [&](Range cols) { multiply_band(tokens, band_of(band, cols), space, space.sums); });
-        for (std::size_t t = 0; t < tokens.end; ++t) write_out(t, band, space.sums + t * width);
+        for (std::size_t t = 0; t < tokens.end; ++t)
+          write_out(t, band, space.sums + t * method_.band_rows);
       }
       rows.begin = taken.end;
     }
@@ -117,26 +125,26 @@ class Product {
   /// Some columns of the tokens stay in L2 while the panels of a block of rows pass through L1.
   /// The sums are [band][token][row in the band].
   void multiply_blocks(Range tokens, Range all_rows, const Workspace& space) const {
-    const std::size_t width = method_.band_rows;
-    for (std::size_t first = all_rows.begin; first < all_rows.end; first += blocking_.rows) {
-      const Range rows = all_rows.piece(first, blocking_.rows);
+    const std::size_t height = blocking_.rows / bundle_;
+    for (std::size_t first = all_rows.begin; first < all_rows.end; first += height) {
+      const Range rows = all_rows.piece(first, height);
       const auto band_at = [&](std::size_t row) {
-        return BandRows{row, 1, rows.piece(row, width).size()};
+        return BandRows{row, 1, rows.piece(row, width_).size()};
       };
       const auto sums_at = [&](std::size_t row) {
-        return space.sums + (row - first) * tokens.size();
+        return space.sums + (row - first) * bundle_ * tokens.size();
       };
 
-      std::fill_n(space.sums, round_up(rows.size(), width) * tokens.size(), 0.0F);
+      std::fill_n(space.sums, round_up(rows.size(), width_) * bundle_ * tokens.size(), 0.0F);
       for_each_step([&](Range cols) {
         if (blocking_.staged) stage(tokens, cols, space);
-        for (std::size_t row = first; row < rows.end; row += width) {
+        for (std::size_t row = first; row < rows.end; row += width_) {
           multiply_band(tokens, band_of(band_at(row), cols), space, sums_at(row));
         }
       });
       for (std::size_t t = 0; t < tokens.size(); ++t) {
-        for (std::size_t row = first; row < rows.end; row += width) {
-          write_out(tokens.begin + t, band_at(row), sums_at(row) + t * width);
+        for (std::size_t row = first; row < rows.end; row += width_) {
+          write_out(tokens.begin + t, band_at(row), sums_at(row) + t * method_.band_rows);
         }
       }
     }
@@ -150,8 +158,12 @@ class Product {
   }
 
   Band band_of(BandRows rows, Range cols) const {
-    return {in_.w[rows.first], rows.step * in_.w.stride, rows.count, cols.begin,
-            cols.size(),       blocking_.lookahead};
+    return {rows.first < in_.w.count ? in_.w[rows.first] : in_.last_bundle,
+            rows.step * in_.w.stride,
+            rows.count,
+            cols.begin,
+            cols.size(),
+            blocking_.lookahead};
   }
 
   /// Rows of floats are often a power of two apart, and would evict each other from the cache.
@@ -178,18 +190,35 @@ class Product {
   /// The epilogue: all that happens to a finished sum.
   void write_out(std::size_t token, BandRows rows, const float* sums) const {
     const Window& window = in_.y_window;
-    const std::size_t first_col = window.first_col + rows.first * window.col_step;
-    std::byte* const y = in_.y[window.first_row + token] + first_col * sizeof(float);
-    const std::size_t step = rows.step * window.col_step * sizeof(float);
+    const std::size_t step = window.col_step * sizeof(float);
+    std::byte* const y = in_.y[window.first_row + token] + window.first_col * sizeof(float);
+    if (bundle_ == 1)
+      return write_scaled(sums, rows.count, y + rows.first * step, rows.step * step);
+
+    const std::size_t count = rows.first < in_.w.count ? bundle_ : in_.last_rows;
+    for (std::size_t i = 0; i < rows.count; ++i)
+      write_scaled(sums + i * bundle_, count, y + (rows.first + i * rows.step) * bundle_ * step,
+                   step);
+  }
+
+  void write_scaled(const float* sums, std::size_t count, std::byte* y, std::size_t step) const {
     const float scale = in_.scale;
-    for (std::size_t i = 0; i < rows.count; ++i) write(y + i * step, sums[i] * scale);
+    std::size_t i = 0;
+    for (; step == sizeof(float) && i + 8 <= count; i += 8) {  // a form that vectorizes at -O2
+      auto eight = read<std::array<float, 8>>(sums + i);
+      for (float& sum : eight) sum *= scale;
+      write(y + i * step, eight);
+    }
+    for (; i < count; ++i) write(y + i * step, sums[i] * scale);
   }
 
   const Operands& in_;
   const KernelSet& kernels_;
   const Blocking blocking_;
   const Method<Multiply>& method_;
-  InputRows tokens_;  // X in the form that the kernels read
+  const std::size_t bundle_;
+  const std::size_t width_;  // of a band
+  InputRows tokens_;         // X in the form that the kernels read
   const std::size_t stage_stride_;
 };
 

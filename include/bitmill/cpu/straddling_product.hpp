@@ -35,9 +35,8 @@ class StraddlingProduct {
 
   /// Fails only for lack of memory, and then before Y is touched.
   Status run(ContextState& context) const {
-    if (Status status = context.shifted_tokens.reserve(chunk_ * stride_); !status.ok())
-      return status;
-    std::byte* const copy = context.shifted_tokens.data();
+    if (Status status = context.copies.reserve(chunk_ * stride_); !status.ok()) return status;
+    std::byte* const copy = context.copies.data();
 
     Status reserved = for_each_part([&](Range tokens, std::size_t phase) {
       const Operands part = part_of(tokens, phase, copy);

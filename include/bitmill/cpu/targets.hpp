@@ -8,31 +8,48 @@
 #if BITMILL_X86_64
 #include "bitmill/cpu/isa/avx2.hpp"
 #include "bitmill/cpu/isa/avx512.hpp"
+#include "bitmill/cpu/isa/avx512_vnni.hpp"
+#include "bitmill/cpu/isa/avx512_vpopcnt.hpp"
+#include "bitmill/cpu/isa/avx_vnni.hpp"
+#elif BITMILL_AARCH64
+#include "bitmill/cpu/isa/neon.hpp"
+#include "bitmill/cpu/isa/neon_dotprod.hpp"
+#include "bitmill/cpu/isa/neon_i8mm.hpp"
 #endif
 
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
-template <Format F>
-const KernelSet& kernels_for(Isa isa, bool int8) {
+/// Returns `visit(Target())` for the instruction set's Target.
+template <class Visit>
+auto visit_target(Isa isa, Visit visit) {
   switch (isa) {
 #if BITMILL_X86_64
-    case Isa::avx2: return avx2::kernels<F>(int8);
-    case Isa::avx512: return avx512::kernels<F>(int8);
+    case Isa::avx2: return visit(avx2::Target());
+    case Isa::avx_vnni: return visit(avx2::vnni::Target());
+    case Isa::avx512: return visit(avx512::Target());
+    case Isa::avx512_vnni: return visit(avx512::vnni::Target());
+    case Isa::avx512_vpopcnt: return visit(avx512::vpopcnt::Target());
+#elif BITMILL_AARCH64
+    case Isa::neon: return visit(neon::Target());
+    case Isa::neon_dotprod: return visit(neon::dotprod::Target());
+    case Isa::neon_i8mm: return visit(neon::dotprod::i8mm::Target());
 #endif
-    default: return portable::kernels<F>(int8);
+    default: return visit(portable::Target());
   }
+}
+
+template <Format F, Storage S>
+const KernelSet& kernels_for(Isa isa, bool int8) {
+  return *visit_target(isa,
+                       [&]<class Target>(Target) { return &Target::template kernels<F, S>(int8); });
 }
 
 template <TernaryKernel Kernel>
 const TritKernels& trit_kernels_for(Isa isa, Activations activations) {
-  switch (isa) {
-#if BITMILL_X86_64
-    case Isa::avx2: return avx2::trit_kernels<Kernel>(activations);
-    case Isa::avx512: return avx512::trit_kernels<Kernel>(activations);
-#endif
-    default: return portable::trit_kernels<Kernel>(activations);
-  }
+  return *visit_target(isa, [&]<class Target>(Target) {
+    return &Target::template trit_kernels<Kernel>(activations);
+  });
 }
 
 }  // namespace BITMILL_FLAGS_NAMESPACE

@@ -53,7 +53,14 @@ struct Blocks {
   const RowPointers& rows;
   std::size_t start;
 
-  BITMILL_INLINE Words word(std::size_t offset) const { return load_word(rows, start + offset); }
+  /// The words of a block's head come from one strip, which is quicker than gathering each.
+  BITMILL_INLINE Words word(std::size_t offset) const {
+    if (lanes == 1 || offset > 4) return load_word(rows, start + offset);
+    const Strip head = strip(0);
+    return offset % 4 == 0
+               ? head.word[offset / 4]
+               : head.from_byte(offset) | (head.word[1] << static_cast<int>(32 - 8 * offset));
+  }
   BITMILL_INLINE Words first_byte() const { return word(0) & splat(0xFFU); }
 
   BITMILL_INLINE Floats half(std::size_t offset) const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 namespace bitmill::detail {
@@ -32,7 +34,20 @@ struct Layout {
   /// Where a byte packs consecutive weights: how many. Masking a word of such bytes gives weights
   /// that lie this far apart, and the codes are handed on in that order. Only without groups.
   std::size_t interleave = 1;
+  /// X is rounded in parts of this many weights, each of which then counts as a block. Below
+  /// `weights`, the policy must give its scale first and its strips in ascending order.
+  std::size_t rounded = weights;
+  /// For packing: it is the block's last two bytes, and not its first, that fill no word.
+  bool ends_in_scale = false;
 };
+
+/// The codes that lie these distances above and below `zero`.
+constexpr std::array<std::uint8_t, 16> around(int zero, const std::array<int, 8>& distances) {
+  std::array<std::uint8_t, 16> codes{};
+  for (std::size_t i = 0; i < 16; ++i)
+    codes[i] = static_cast<std::uint8_t>(i < 8 ? zero + distances[i] : zero - distances[i - 8]);
+  return codes;
+}
 
 /// The weight whose code comes at `position`. Within each run of 4 * interleave weights, position
 /// 4s + b holds weight interleave * b + s.

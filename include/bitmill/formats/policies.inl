@@ -4,7 +4,7 @@
 // A policy specializes Policy<F> with
 //
 //   layout           a Layout
-//   decode(in, out)  reads Blocks and tells the sink `out`, in the terms of Layout:
+//   decode(in, out)  reads a block like Blocks, and tells the sink `out`, in the terms of Layout:
 //     out.scale(floats), out.offset(floats)
 //     out.minimums(i, words)        the minimums of groups 4i to 4i + 3, a byte each
 //     out.codes(k, strip)           the codes of weights k to k + 15, a byte each
@@ -13,6 +13,7 @@
 //                    Groups come in any order, but each whole and in ascending k. Without groups,
 //                    strips come in any order. With an interleave, k is a position: see weight_at.
 //   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along
+//   levels           optional, with a codebook: the sixteen or fewer codes that occur
 //   encode(x, block) optional: writes one block, and says whether its scales are in range
 
 #include "bitmill/formats/fields.inl"

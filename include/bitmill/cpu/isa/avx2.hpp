@@ -12,6 +12,8 @@ namespace avx2 {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
+inline constexpr bool fuses_one_token = true;
+template <CodeShape>
 using Int8Tiles = std::index_sequence<1, 2, 3, 4>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 6>;
 using DotTiles = std::index_sequence<1, 2, 3>;
@@ -212,7 +214,9 @@ inline constexpr std::size_t lanes_along = 8;
 template <class Unsigned>
 BITMILL_INLINE Words load_along(const std::byte* const* rows, std::size_t offset) {
   if constexpr (sizeof(Unsigned) == 4) return as_words(load_floats(rows[0] + offset));
-  return {_mm256_cvtepu16_epi32(read<__m128i>(rows[0] + offset))};
+  if constexpr (sizeof(Unsigned) == 2)
+    return {_mm256_cvtepu16_epi32(read<__m128i>(rows[0] + offset))};
+  return {_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(read<long long>(rows[0] + offset)))};
 }
 BITMILL_INLINE Floats load_halves_along(const std::byte* const* rows, std::size_t offset) {
   return {_mm256_cvtph_ps(read<__m128i>(rows[0] + offset))};
@@ -248,8 +252,11 @@ BITMILL_INLINE Floats code_to_trit(Words a) {
 }
 BITMILL_INLINE Words to_ints(Floats a) { return {_mm256_cvttps_epi32(a.v)}; }
 
+// clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/ternary/kernels.inl"
+#include "bitmill/cpu/kernels/pair_dots.inl"
+#include "bitmill/cpu/kernels/dot_kernels.inl"
+// clang-format on
 
 }  // namespace avx2
 }  // namespace BITMILL_FLAGS_NAMESPACE

@@ -6,13 +6,7 @@
 #include "bitmill/cpu/isa/avx2.hpp"
 #include "bitmill/cpu/kernels/prelude.hpp"
 
-// g++ 12's own AVX-512 intrinsics start from a vector that they leave undefined on purpose.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-
+BITMILL_AVX512_WARNINGS_OFF
 BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -20,6 +14,8 @@ namespace avx512 {
 
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t panel_vectors = 2;
+inline constexpr bool fuses_one_token = true;
+template <CodeShape>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 8>;
 using DotTiles = std::index_sequence<1, 2, 4, 6>;
@@ -51,13 +47,13 @@ BITMILL_INLINE Words operator&(Words a, Words b) { return {_mm512_and_si512(a.v,
 BITMILL_INLINE Words operator|(Words a, Words b) { return {_mm512_or_si512(a.v, b.v)}; }
 BITMILL_INLINE Words operator^(Words a, Words b) { return {_mm512_xor_si512(a.v, b.v)}; }
 BITMILL_INLINE Words operator+(Words a, Words b) { return {_mm512_add_epi32(a.v, b.v)}; }
+BITMILL_INLINE Words operator-(Words a, Words b) { return {_mm512_sub_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words max_int(Words a, Words b) { return {_mm512_max_epi32(a.v, b.v)}; }
 BITMILL_INLINE std::uint32_t max_lane(Words a) {
   return static_cast<std::uint32_t>(_mm512_reduce_max_epi32(a.v));
 }
 
 // Compilers disagree on whether these take a signed count, and a byte converts to either.
-BITMILL_INLINE Words operator-(Words a, Words b) { return {_mm512_sub_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words operator<<(Words a, int count) {
   return {_mm512_slli_epi32(a.v, static_cast<std::uint8_t>(count))};
 }
@@ -237,14 +233,14 @@ BITMILL_INLINE Floats code_to_trit(Words a) {
 }
 BITMILL_INLINE Words to_ints(Floats a) { return {_mm512_cvttps_epi32(a.v)}; }
 
+// clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/ternary/kernels.inl"
+#include "bitmill/cpu/kernels/pair_dots.inl"
+#include "bitmill/cpu/kernels/dot_kernels.inl"
+// clang-format on
 
 }  // namespace avx512
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace bitmill::detail
 BITMILL_TARGET_END
-
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic pop
-#endif
+BITMILL_AVX512_WARNINGS_ON

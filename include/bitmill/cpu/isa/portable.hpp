@@ -24,9 +24,11 @@ template <class T>
 using Batch = xsimd::batch<T, Arch>;
 
 inline constexpr std::size_t lanes = Batch<float>::size;
-inline constexpr std::size_t panel_vectors = 2;
-using Int8Tiles = std::index_sequence<1, 2>;
-using ColumnTiles = std::index_sequence<1, 4>;
+inline constexpr std::size_t panel_vectors = bundle_rows / lanes;
+inline constexpr bool fuses_one_token = false;
+template <CodeShape>
+using Int8Tiles = std::index_sequence<1>;
+using ColumnTiles = std::index_sequence<1, 2>;
 using DotTiles = std::index_sequence<1, 2>;
 static_assert(lanes <= max_lanes, "a band of ternary weights must fill whole vectors");
 
@@ -249,7 +251,7 @@ template <class Unsigned>
 BITMILL_INLINE Words load_along(const std::byte* const* rows, std::size_t offset) {
   if constexpr (sizeof(Unsigned) == 4) {
     return read<Words>(rows[0] + offset);
-  } else if constexpr (lanes == 4) {
+  } else if constexpr (lanes == 4 && sizeof(Unsigned) == 2) {
     const Batch<std::uint64_t> shorts(read<std::uint64_t>(rows[0] + offset));
     return words(
         xsimd::zip_lo(view<std::uint16_t>(shorts), Batch<std::uint16_t>(std::uint16_t{0})));
@@ -288,8 +290,11 @@ BITMILL_INLINE Words count_bits(Words a) {
 BITMILL_INLINE Floats code_to_trit(Words a) { return to_floats((a & splat(3U)) + splat(~0U)); }
 BITMILL_INLINE Words to_ints(Floats a) { return words(xsimd::to_int(a.v)); }
 
+// clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/ternary/kernels.inl"
+#include "bitmill/cpu/kernels/pair_dots.inl"
+#include "bitmill/cpu/kernels/dot_kernels.inl"
+// clang-format on
 
 }  // namespace portable
 }  // namespace BITMILL_FLAGS_NAMESPACE

@@ -23,14 +23,46 @@ struct BandReader {
 };
 
 /// One row a lane, a block at a time.
-template <Format F>
+template <Format F, Storage S>
 struct BlockReader {
+  static constexpr Layout layout = stored_layout<F, S>;
+  static constexpr std::size_t block_bytes = bundle_rows * layout.bytes;
+
+  const std::byte* words;
+  const std::byte* spare;
+  std::uintptr_t ahead;
+
+  BITMILL_INLINE BlockReader(const Band& band, std::size_t first_row) {
+    constexpr BlockCut cut(layout);
+    const std::size_t lane = first_row % bundle_rows;
+    const std::byte* start =
+        band.row(first_row / bundle_rows) + band.first_col / layout.weights * block_bytes;
+    words = start + 4 * lane;
+    spare = start + 4 * cut.words * bundle_rows + cut.spare * lane;
+    ahead = reinterpret_cast<std::uintptr_t>(start) + band.lookahead + layout.bytes * lane;
+  }
+
+  /// The vectors of a bundle each prefetch their share of it.
+  BITMILL_INLINE void decode(std::size_t block, auto& sink) const {
+    const std::size_t at = block * block_bytes;
+    prefetch<lanes * layout.bytes>(ahead + at);
+    const BundledBlocks<F, S> in{words + at, spare + at};
+    if constexpr (S == Storage::expanded) {
+      decode_expanded<F>(in, sink);
+    } else {
+      Policy<F>::decode(in, sink);
+    }
+  }
+};
+
+template <Format F>
+struct BlockReader<F, Storage::plain> {
   BandReader<F, lanes, layout_of<F>.bytes> reader;
 
   BITMILL_INLINE BlockReader(const Band& band, std::size_t first_row) : reader(band, first_row) {}
 
-  BITMILL_INLINE Blocks fetch(std::size_t block) const {
+  BITMILL_INLINE void decode(std::size_t block, auto& sink) const {
     reader.prefetch_for(block);
-    return {reader.rows, block * layout_of<F>.bytes};
+    Policy<F>::decode(Blocks{reader.rows, block * layout_of<F>.bytes}, sink);
   }
 };

@@ -5,6 +5,7 @@
 //   step 1   | row 0, k 4-7 | row 1, k 4-7 | ...
 
 inline constexpr std::size_t panel_rows = panel_vectors * lanes;
+static_assert(panel_rows % bundle_rows == 0);
 
 /// A block's floats and minimums, and the part of a policy's sink that takes them.
 template <CodeShape S>
@@ -39,18 +40,40 @@ struct CodeBlock : BlockFactors<S> {
   }
 };
 
-template <Format F>
-using CodeBlockOf = CodeBlock<shape_of(layout_of<F>)>;
+/// The sink for a block that is rounded in parts, each of which becomes a CodeBlock.
+template <CodeShape S, std::size_t Parts>
+struct CodeParts {
+  CodeBlock<S>* first;
 
+  BITMILL_INLINE void scale(Floats value) {
+    BITMILL_UNROLL
+    for (std::size_t part = 0; part < Parts; ++part) first[part * panel_vectors].scale(value);
+  }
+
+  BITMILL_INLINE void codes(std::size_t k, const Strip& strip, auto... scale) {
+    first[k / S.weights * panel_vectors].codes(k % S.weights, strip, scale...);
+  }
+};
+
+/// A block's bytes do not depend on the Dots, so every kind of kernel reads this one.
 template <Format F>
+inline constexpr CodeShape panel_shape = shape_of(layout_of<F>, Dots::pairs);
+
+template <Format F, Storage S>
 BITMILL_NOINLINE void unpack_codes(const Band& band, std::byte* panel) {
+  constexpr std::size_t parts = layout_of<F>.weights / layout_of<F>.rounded;
   const std::size_t blocks = band.cols / layout_of<F>.weights;
   BITMILL_NO_UNROLL
   for (std::size_t vector = 0; vector < panel_vectors; ++vector) {
-    const BlockReader<F> reader(band, vector * lanes);
-    CodeBlockOf<F>* out = reinterpret_cast<CodeBlockOf<F>*>(panel) + vector;
-    for (std::size_t block = 0; block < blocks; ++block) {
-      Policy<F>::decode(reader.fetch(block), out[block * panel_vectors]);
+    const BlockReader<F, S> reader(band, vector * lanes);
+    auto* out = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel) + vector;
+    for (std::size_t block = 0; block < blocks; ++block, out += parts * panel_vectors) {
+      if constexpr (parts == 1) {
+        reader.decode(block, *out);
+      } else {
+        CodeParts<panel_shape<F>, parts> sink{out};
+        reader.decode(block, sink);
+      }
     }
   }
 }

@@ -44,14 +44,14 @@ void expand_block(const CodeBlock<S>& block, int zero, Column* out, std::size_t 
 }
 
 /// Going through the panel of codes saves compiling each format's decoder a third time.
-template <Format F>
+template <Format F, Storage S>
 void unpack_columns(const Band& band, std::byte* panel) {
   constexpr Layout layout = layout_of<F>;
   static_assert(column_panel_cols % layout.weights == 0);
-  CodeBlockOf<F> blocks[column_panel_cols / layout.weights * panel_vectors];
-  unpack_codes<F>(band, reinterpret_cast<std::byte*>(blocks));
-  for (std::size_t i = 0; i < band.cols / layout.weights * panel_vectors; ++i) {
-    Column* columns = reinterpret_cast<Column*>(panel) + i / panel_vectors * layout.weights;
+  CodeBlock<panel_shape<F>> blocks[column_panel_cols / layout.rounded * panel_vectors];
+  unpack_codes<F, S>(band, reinterpret_cast<std::byte*>(blocks));
+  for (std::size_t i = 0; i < band.cols / layout.rounded * panel_vectors; ++i) {
+    Column* columns = reinterpret_cast<Column*>(panel) + i / panel_vectors * layout.rounded;
     expand_block<layout.interleave>(blocks[i], layout.zero, columns, i % panel_vectors);
   }
 }

@@ -1,48 +1,55 @@
-// Codes times 8-bit activations. Both kernels do all their arithmetic in BlockSum, which is why a
-// row of Y has the same bits whichever of them computes it.
+// Codes times 8-bit activations. Every kernel does its arithmetic in BlockSum, which is why a row
+// of Y has the same bits whichever of them computes it.
 
-/// The exact integer product of one block of `lanes` rows with one token.
-template <CodeShape S>
+/// The exact integer product of one block of `lanes` rows with one token. Steps take turns among
+/// `Chains` sums.
+template <CodeShape S, std::size_t Chains = 1>
 class BlockSum {
  public:
   using Token = ActivationBlock<S>;
 
   BITMILL_INLINE void start(const Token& x) {
     total_ = splat(0U);
-    pairs_ = splat(one_run && S.has_zero ? x.words[Token::start_at(0)] : 0U);
+    start_run(x, 0);
   }
 
   BITMILL_INLINE void add(const Token& x, std::size_t step, Words codes, Words group_scale) {
-    const Words activations = splat(x.words[Token::codes_at(step)]);
-    const Words products =
-        S.signed_codes ? signed_dot_pairs(codes, activations) : dot_pairs(codes, activations);
-    if (one_run || step % S.run != 0) {
-      pairs_ = add_pairs(pairs_, products);
-    } else if constexpr (S.has_zero) {
-      pairs_ = add_pairs(splat(x.words[Token::start_at(step / S.run)]), products);
-    } else {
-      pairs_ = products;
-    }
-    if (one_run || step % S.run != S.run - 1) return;
-    if constexpr (S.float_groups) {
+    if (S.runs() != 1 && step % S.run == 0) start_run(x, step / S.run);
+    sums_[step % Chains] = Dot::add<S.signed_codes>(sums_[step % Chains], codes, x.words, step);
+    if (S.runs() != 1 && step % S.run == S.run - 1) add_run(run_sums(), group_scale);
+  }
+
+  /// For a kernel that sums a whole run itself.
+  BITMILL_INLINE void add_run(Words sums, Words group_scale) {
+    if constexpr (S.runs() == 1) {
+      sums_[0] = sums;
+    } else if constexpr (S.float_groups) {
       static_assert(S.run * step_weights == S.group);
-      total_ = as_words(fma(to_floats(widen_pairs(pairs_, splat(0x00010001U))),
-                            as_floats(group_scale), as_floats(total_)));
+      total_ =
+          as_words(fma(to_floats(Dot::total(sums)), as_floats(group_scale), as_floats(total_)));
     } else {
-      total_ = pinned(total_ + widen_pairs(pairs_, group_scale));
+      total_ = Dot::add_scaled(total_, sums, group_scale);
     }
   }
 
   /// Adds the block to the running sum of the row.
   BITMILL_INLINE Floats finish(const Token& x, const BlockFactors<S>& w, Floats sum) const {
-    const Words total = one_run ? widen_pairs(pairs_, splat(0x00010001U)) : total_;
+    const Words total = S.runs() == 1 ? Dot::total(run_sums()) : total_;
     Floats block = (S.float_groups ? as_floats(total) : to_floats(total)) * w.factors[0];
     if constexpr (S.offset) block = fma(offset_sum(x, w), w.factors[1], block);
     return fma(block, splat(x.scale), sum);
   }
 
  private:
-  static constexpr bool one_run = S.runs() == 1;
+  BITMILL_INLINE void start_run(const Token& x, std::size_t run) {
+    sums_[Chains - 1] = splat(0U);
+    sums_[0] = splat(S.has_zero ? x.words[Token::start_at(run)] : 0U);
+  }
+
+  BITMILL_INLINE Words run_sums() const {
+    static_assert(Chains == 1 || (Chains == 2 && S.dots != Dots::pairs));
+    return Chains == 1 ? sums_[0] : sums_[0] + sums_[Chains - 1];
+  }
 
   /// The activations' codes, each times its group's minimum.
   static BITMILL_INLINE Floats offset_sum(const Token& x, const BlockFactors<S>& w) {
@@ -57,45 +64,90 @@ class BlockSum {
     return to_floats(sum);
   }
 
-  Words pairs_;
+  Words sums_[Chains];
   Words total_;
 };
 
-/// The sink that multiplies codes as they are decoded.
-template <CodeShape S>
+/// The sink that multiplies codes as they are decoded, for blocks that are rounded in `Parts`.
+template <CodeShape S, std::size_t Parts>
 struct MultiplyingSink : BlockFactors<S> {
-  const ActivationBlock<S>& x;
-  BlockSum<S> sum;
+  const ActivationBlock<S>* x;
+  Floats row_sum;
+  BlockSum<S, S.dots == Dots::pairs || S.run <= 4 ? 1 : 2> block;  // a quad dot waits for the last
 
-  BITMILL_INLINE explicit MultiplyingSink(const ActivationBlock<S>& token) : x(token) {
-    sum.start(x);
+  BITMILL_INLINE MultiplyingSink(const ActivationBlock<S>* token, Floats sum)
+      : x(token), row_sum(sum) {
+    block.start(*x);
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words group_scale) {
+    if (Parts != 1 && k != 0 && k % S.weights == 0) {
+      row_sum = finish();
+      block.start(*++x);
+    }
+    const std::size_t first = (Parts != 1 ? k % S.weights : k) / 16 * 4;
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 4; ++i) sum.add(x, k / 16 * 4 + i, strip.word[i], group_scale);
+    for (std::size_t i = 0; i < 4; ++i) block.add(*x, first + i, strip.word[i], group_scale);
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip) {
     codes(k, strip, splat(0x00010001U));
   }
+
+  BITMILL_INLINE Floats finish() const { return block.finish(*x, *this, row_sum); }
 };
 
-template <Format F>
+/// In place a band is one vector of rows. Packed, it is several bundles that take turns, since
+/// memory delivers several streams faster than one.
+template <Format F, Storage S>
 void multiply_codes_fused(const Band& band, const std::byte* /*panel*/,
                           const std::byte* const* tokens, float* sums) {
-  constexpr CodeShape shape = shape_of(layout_of<F>);
+  constexpr CodeShape shape = shape_of(layout_of<F>, Dot::kind);
+  constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
   const auto* x = reinterpret_cast<const ActivationBlock<shape>*>(tokens[0]);
-  const std::size_t blocks = band.cols / shape.weights;
-  const BlockReader<F> reader(band, 0);
-  Floats sum = load_floats(sums);
-  for (std::size_t block = 0; block < blocks; ++block, ++x) {
-    MultiplyingSink<shape> sink(*x);
-    Policy<F>::decode(reader.fetch(block), sink);
-    sum = sink.sum.finish(*x, sink, sum);
+  const std::size_t blocks = band.cols / layout_of<F>.weights;
+  const std::size_t turn = S == Storage::plain ? blocks : stream_turn / layout_of<F>.weights;
+  const std::size_t rows = S == Storage::plain ? lanes : band.rows * bundle_rows;
+
+  for (std::size_t first = 0; first < blocks; first += turn) {
+    const std::size_t end = (std::min)(first + turn, blocks);
+    for (std::size_t row = 0; row < rows; row += lanes) {
+      const BlockReader<F, S> reader(band, row);
+      Floats sum = load_floats(sums + row);
+      for (std::size_t block = first; block < end; ++block) {
+        MultiplyingSink<shape, parts> sink(x + block * parts, sum);
+        reader.decode(block, sink);
+        sum = sink.finish();
+      }
+      store_floats(sums + row, sum);
+    }
   }
-  store_floats(sums, sum);
 }
+
+/// The sums of one block of a panel with `Tokens` tokens, as [token][vector].
+template <CodeShape S, std::size_t Tokens>
+struct BlockTile {
+  const ActivationBlock<S>* x[Tokens];
+  BlockSum<S> sums[Tokens * panel_vectors];
+
+  BITMILL_INLINE BlockTile(const std::byte* const* tokens, std::size_t block) {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t)
+      x[t] = reinterpret_cast<const ActivationBlock<S>*>(tokens[t]) + block;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) sums[i].start(*x[i / panel_vectors]);
+  }
+
+  BITMILL_INLINE void finish(const CodeBlock<S>* w, float* row_sums) const {
+    BITMILL_FORGET_MEMORY();
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
+      float* sum = row_sums + i * lanes;
+      store_floats(sum,
+                   sums[i].finish(*x[i / panel_vectors], w[i % panel_vectors], load_floats(sum)));
+    }
+  }
+};
 
 template <CodeShape S, std::size_t Tokens>
 void multiply_codes(const Band& band, const std::byte* panel, const std::byte* const* tokens,
@@ -106,19 +158,11 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
   constexpr std::size_t unrolled = S.run <= 4 ? 4 : 8;
   constexpr std::size_t parts = S.steps() / unrolled;
 
-  const ActivationBlock<S>* x[Tokens];
-  BITMILL_UNROLL
-  for (std::size_t t = 0; t < Tokens; ++t)
-    x[t] = reinterpret_cast<const ActivationBlock<S>*>(tokens[t]);
+  const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
   const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
-
   const std::size_t blocks = band.cols / S.weights;
   for (std::size_t block = 0; block < blocks; ++block, w += panel_vectors) {
-    BlockSum<S> tile[Tokens * panel_vectors];
-    BITMILL_UNROLL
-    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i)
-      tile[i].start(x[i / panel_vectors][block]);
-
+    BlockTile<S, Tokens> tile(x.data(), block);
     BITMILL_NO_UNROLL
     for (std::size_t part = 0; part < parts; ++part) {
       BITMILL_UNROLL
@@ -129,19 +173,12 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
           BITMILL_UNROLL
           for (std::size_t j = 0; j < stride; ++j) {
             const std::size_t step = part * unrolled + first + j;
-            tile[i].add(x[i / panel_vectors][block], step, codes.words[step],
-                        codes.group_scale_at(step));
+            tile.sums[i].add(*tile.x[i / panel_vectors], step, codes.words[step],
+                             codes.group_scale_at(step));
           }
         }
       }
     }
-
-    BITMILL_FORGET_MEMORY();
-    BITMILL_UNROLL
-    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
-      float* sum = sums + i * lanes;
-      store_floats(
-          sum, tile[i].finish(x[i / panel_vectors][block], w[i % panel_vectors], load_floats(sum)));
-    }
+    tile.finish(w, sums);
   }
 }

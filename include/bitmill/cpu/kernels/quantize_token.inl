@@ -98,7 +98,9 @@ void quantize_token(const std::byte* x, std::size_t cols, std::byte* token) {
 
     for (std::size_t run = 0; run < Block::start_count; ++run) {
       const PairSums sums = sum_pairs<S.run>(words + run * S.run);
-      words[Block::start_at(run)] = make_pair(-Zero * sums.low, -Zero * sums.high);
+      words[Block::start_at(run)] =
+          S.dots == Dots::pairs ? make_pair(-Zero * sums.low, -Zero * sums.high)
+                                : static_cast<std::uint32_t>(-Zero * (sums.low + sums.high));
     }
     if constexpr (S.minimums() != 0) {
       constexpr std::size_t steps = S.group / step_weights;

@@ -27,6 +27,10 @@ inline constexpr TernaryCosts byte_costs{11, 4, 6, 5.4};
 inline constexpr TernaryCosts float_costs{11, 45, 30, 13.6};
 inline constexpr TernaryCosts popcount_costs{15, 11, 9, 3.6};
 
+/// Where has_quad_dots. These are estimates, from the counts of instructions.
+inline constexpr TernaryCosts quad_byte_costs{11, 4, 4.5, 2.7};
+inline constexpr TernaryCosts quad_popcount_costs{15, 11, 9, 2.5};
+
 inline double skipping_cost(const TernaryCosts& dense, double m, const TernaryData& w) {
   const double active = 1 - w.activity.empty_share();
   // Without the compact copy, cells are looked up in the bitmaps and fetched one by one.
@@ -53,11 +57,14 @@ inline double table_cost(std::size_t m, std::size_t n, Activations activations) 
   return static_cast<double>(blocks) * (112 + 12 * static_cast<double>(fields)) * (1 + 300 / rows);
 }
 
-inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
+inline TernaryKernel cheapest_kernel(Isa isa, const TernaryWeights& w, std::size_t m,
                                      Activations activations) {
   m = (std::max)(m, std::size_t{1});
   const auto tokens = static_cast<double>(m);
-  const TernaryCosts& dense = activations == Activations::f32 ? float_costs : byte_costs;
+  const bool quads = has_quad_dots(isa);
+  const TernaryCosts& dense = activations == Activations::f32 ? float_costs
+                              : quads                         ? quad_byte_costs
+                                                              : byte_costs;
 
   TernaryKernel best = DenseKernel::id;
   double least = dense.at(tokens);
@@ -66,7 +73,7 @@ inline TernaryKernel cheapest_kernel(const TernaryWeights& w, std::size_t m,
     best = Kernel::id;
     least = cost;
   };
-  consider(PopcountKernel(), popcount_costs.at(tokens));
+  consider(PopcountKernel(), (quads ? quad_popcount_costs : popcount_costs).at(tokens));
   consider(PlaneSkippingKernel(), skipping_cost(dense, tokens, TernaryAccess::data(w)));
   consider(IndexListKernel(), list_cost(m, w.sparsity()));
   consider(TableKernel(), table_cost(m, w.rows(), activations));
@@ -79,7 +86,7 @@ struct TernaryChoice {
   Activations activations;
 };
 
-inline Result<TernaryChoice> checked_choice(const TernaryWeights& w, std::size_t m,
+inline Result<TernaryChoice> checked_choice(Isa isa, const TernaryWeights& w, std::size_t m,
                                             const MatmulOptions& options) {
   const Activations activations =
       options.activations == Activations::automatic ? Activations::f32 : options.activations;
@@ -93,7 +100,7 @@ inline Result<TernaryChoice> checked_choice(const TernaryWeights& w, std::size_t
   const TernaryChoice forced{options.ternary_kernel, activations};
   switch (forced.kernel) {
     case TernaryKernel::automatic:
-      return TernaryChoice{cheapest_kernel(w, m, activations), activations};
+      return TernaryChoice{cheapest_kernel(isa, w, m, activations), activations};
     case TernaryKernel::dense:
     case TernaryKernel::tables: return forced;
     case TernaryKernel::popcount:

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "bitmill/core/range.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
@@ -12,6 +13,15 @@
 #include "bitmill/ternary/trit_matrix.hpp"
 
 namespace bitmill::detail {
+
+/// These two share their kernels, and differ in the cells that they list.
+constexpr bool visits_cells(TernaryKernel kernel) {
+  return kernel == TernaryKernel::dense || kernel == TernaryKernel::plane_skipping;
+}
+
+/// `T`, but not known until a template is used. That keeps its kernels from being compiled sooner.
+template <class T, auto Parameter>
+using Later = std::enable_if_t<sizeof(Parameter) != 0, T>;
 
 /// How the kernels read a token: as an array of float, ByteWord or BitWord.
 enum class TokenForm { floats, bytes, bits };

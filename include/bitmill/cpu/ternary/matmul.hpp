@@ -50,7 +50,7 @@ Status multiply_ternary(Context& context, TernaryInput x, const TernaryWeights& 
   if (!state.ok()) return state.status();
   const auto options = List::narrow(asked);
   if (!options.ok()) return options.status();
-  const auto choice = checked_choice(w, x.count(), *options);
+  const auto choice = checked_choice(context.isa(), w, x.count(), *options);
   if (!choice.ok()) return choice.status();
 
   if (y.empty()) return {};
@@ -145,7 +145,7 @@ inline Result<KernelInfo> which_kernel(const Context& context, std::size_t m,
                                        const TernaryWeights& w, MatmulOptions options = {}) {
   if (const auto state = detail::checked_state(context); !state.ok()) return state.status();
   if (Status shape = detail::check_shape("X", m, w.cols(), max_cols); !shape.ok()) return shape;
-  const auto choice = detail::checked_choice(w, m, options);
+  const auto choice = detail::checked_choice(context.isa(), w, m, options);
   if (!choice.ok()) return choice.status();
   return KernelInfo{context.isa(), choice->activations, name(choice->kernel)};
 }

@@ -12,7 +12,8 @@ struct TwoBitBlocks {
             .bytes = 2 + Weights / 4,
             .max_code = 3,
             .zero = 1,
-            .interleave = 4};
+            .interleave = 4,
+            .rounded = 32};
   }
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {

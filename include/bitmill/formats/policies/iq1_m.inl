@@ -6,6 +6,7 @@ template <>
 struct Policy<Format::IQ1_M> {
   static constexpr Layout layout{
       .name = "IQ1_M", .weights = 256, .bytes = 56, .max_code = 18, .zero = 9, .group = 16};
+  static constexpr auto levels = around(layout.zero, {1, 7, 9});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<32>(in, 0);

@@ -3,6 +3,7 @@ template <>
 struct Policy<Format::IQ1_S> {
   static constexpr Layout layout{
       .name = "IQ1_S", .weights = 256, .bytes = 50, .max_code = 18, .zero = 9, .group = 32};
+  static constexpr auto levels = around(layout.zero, {1, 7, 9});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<32>(in, 2);

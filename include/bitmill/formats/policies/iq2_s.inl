@@ -3,6 +3,7 @@ template <>
 struct Policy<Format::IQ2_S> {
   static constexpr Layout layout{
       .name = "IQ2_S", .weights = 256, .bytes = 82, .max_code = 86, .zero = 43, .group = 16};
+  static constexpr auto levels = around(layout.zero, {8, 25, 43});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<32>(in, 2);

@@ -3,6 +3,7 @@ template <>
 struct Policy<Format::IQ2_XS> {
   static constexpr Layout layout{
       .name = "IQ2_XS", .weights = 256, .bytes = 74, .max_code = 86, .zero = 43, .group = 16};
+  static constexpr auto levels = around(layout.zero, {8, 25, 43});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto entries = field<64>(in, 2);

@@ -3,6 +3,7 @@ template <>
 struct Policy<Format::IQ2_XXS> {
   static constexpr Layout layout{
       .name = "IQ2_XXS", .weights = 256, .bytes = 66, .max_code = 86, .zero = 43, .group = 32};
+  static constexpr auto levels = around(layout.zero, {8, 25, 43});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto groups = field<64>(in, 2);

@@ -3,6 +3,7 @@ template <>
 struct Policy<Format::IQ3_S> {
   static constexpr Layout layout{
       .name = "IQ3_S", .weights = 256, .bytes = 110, .max_code = 30, .zero = 15, .group = 32};
+  static constexpr auto levels = around(layout.zero, {1, 3, 5, 7, 9, 11, 13, 15});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<64>(in, 2);

@@ -3,6 +3,7 @@ template <>
 struct Policy<Format::IQ3_XXS> {
   static constexpr Layout layout{
       .name = "IQ3_XXS", .weights = 256, .bytes = 98, .max_code = 124, .zero = 62, .group = 32};
+  static constexpr auto levels = around(layout.zero, {4, 12, 20, 28, 36, 44, 52, 62});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto bytes = field<64>(in, 2);

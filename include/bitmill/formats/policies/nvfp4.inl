@@ -10,7 +10,8 @@ struct Policy<Format::NVFP4> {
                                  .max_code = 24,
                                  .zero = fp4_zero,
                                  .group = 16,
-                                 .float_groups = true};
+                                 .float_groups = true,
+                                 .rounded = 32};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     // Read as a half, a group's scale is 256 times too small, and the codes are doubled.

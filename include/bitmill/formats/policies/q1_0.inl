@@ -4,8 +4,13 @@
 /// are codes 2 and 0 around a zero of 1.
 template <>
 struct Policy<Format::Q1_0> {
-  static constexpr Layout layout{
-      .name = "Q1_0", .weights = 128, .bytes = 18, .max_code = 2, .zero = 1, .interleave = 8};
+  static constexpr Layout layout{.name = "Q1_0",
+                                 .weights = 128,
+                                 .bytes = 18,
+                                 .max_code = 2,
+                                 .zero = 1,
+                                 .interleave = 8,
+                                 .rounded = 32};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip signs = in.strip(2);

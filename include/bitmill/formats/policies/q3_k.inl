@@ -3,8 +3,13 @@
 /// Bit b of byte j tops the code of weight 32b + j. Group scales have six bits and count from 32.
 template <>
 struct Policy<Format::Q3_K> {
-  static constexpr Layout layout{
-      .name = "Q3_K", .weights = 256, .bytes = 110, .max_code = 7, .zero = 4, .group = 16};
+  static constexpr Layout layout{.name = "Q3_K",
+                                 .weights = 256,
+                                 .bytes = 110,
+                                 .max_code = 7,
+                                 .zero = 4,
+                                 .group = 16,
+                                 .ends_in_scale = true};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip tail = in.strip(94);  // two bytes early, so as to end with the block

@@ -5,10 +5,9 @@ struct Policy<Format::Q5_0> {
       .name = "Q5_0", .weights = 32, .bytes = 22, .max_code = 31, .zero = 16};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
-    const Strip head = in.strip(0);
-    const Words fifth = head.from_byte(2) | (head.word[1] << 16);
+    const Words fifth = in.word(2);
     const Strip bytes = in.strip(6);
-    out.scale(low_half(head.word[0]));
+    out.scale(in.half(0));
     out.codes(0, five_bit_codes(bytes, fifth, 0));
     out.codes(16, five_bit_codes(bytes, fifth, 1));
   }

@@ -3,8 +3,13 @@
 /// Each run of 64 bytes holds 128 nibbles: the first 64 low, the rest high.
 template <>
 struct Policy<Format::Q6_K> {
-  static constexpr Layout layout{
-      .name = "Q6_K", .weights = 256, .bytes = 210, .max_code = 63, .zero = 32, .group = 16};
+  static constexpr Layout layout{.name = "Q6_K",
+                                 .weights = 256,
+                                 .bytes = 210,
+                                 .max_code = 63,
+                                 .zero = 32,
+                                 .group = 16,
+                                 .ends_in_scale = true};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     out.scale(in.half(208));

@@ -4,8 +4,12 @@
 /// digits of all bytes come first, then the second digits, and so on.
 template <>
 struct Policy<Format::TQ1_0> {
-  static constexpr Layout layout{
-      .name = "TQ1_0", .weights = 256, .bytes = 54, .max_code = 2, .zero = 1};
+  static constexpr Layout layout{.name = "TQ1_0",
+                                 .weights = 256,
+                                 .bytes = 54,
+                                 .max_code = 2,
+                                 .zero = 1,
+                                 .ends_in_scale = true};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     out.scale(in.half(52));

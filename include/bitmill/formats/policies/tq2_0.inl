@@ -3,8 +3,12 @@
 /// Quantizers write codes 0 to 2; code 3 reads as +2.
 template <>
 struct Policy<Format::TQ2_0> {
-  static constexpr Layout layout{
-      .name = "TQ2_0", .weights = 256, .bytes = 66, .max_code = 3, .zero = 1};
+  static constexpr Layout layout{.name = "TQ2_0",
+                                 .weights = 256,
+                                 .bytes = 66,
+                                 .max_code = 3,
+                                 .zero = 1,
+                                 .ends_in_scale = true};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     out.scale(in.half(64));

@@ -1,9 +1,7 @@
 // Trits times 8-bit activations, over the cells that a TritBand lists.
 
-/// A cell's codes, decoded.
-struct ByteCell {
-  Words codes[8][band_vectors];
-};
+/// How many cells are summed in registers.
+inline constexpr std::size_t cell_run = Dot::kind == Dots::pairs ? 8 : 1024;
 
 /// What the codes' extra one adds to each token's sums, and where the tokens' words are.
 template <std::size_t Tokens>
@@ -24,7 +22,7 @@ struct ByteTokens {
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
       sums[t * band_vectors] =
-          add_pairs(sums[t * band_vectors], dot_pairs(codes, splat(words[t]->codes[step])));
+          Dot::add<false>(sums[t * band_vectors], codes, words[t]->codes, step);
     }
   }
 };
@@ -35,8 +33,8 @@ template <std::size_t Tokens>
 void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
                           const std::byte* const* tokens, float* sums) {
   constexpr std::size_t sets = Tokens <= 2 ? 2 : 1;
-  constexpr std::size_t run = 8 / sets;
-  static_assert(fits_16_bits(run * 8 / sets, sets == 2 ? 8 : 2));
+  constexpr std::size_t run = cell_run / sets;
+  static_assert(Dot::kind != Dots::pairs || fits_16_bits(run * 8 / sets, sets == 2 ? 8 : 2));
   constexpr std::size_t size = Tokens * band_vectors;
   const TritBand band = cells;
 
@@ -64,23 +62,9 @@ void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
     BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
     for (std::size_t i = 0; i < size; ++i) {
-      Words total = sum_pairs(tile[0][i]) + splat(x.corrections[i / band_vectors]);
-      if constexpr (sets == 2) total = total + shift_right_signed(sum_pairs(tile[1][i]), 2);
+      Words total = Dot::total(tile[0][i]) + splat(x.corrections[i / band_vectors]);
+      if constexpr (sets == 2) total = total + shift_right_signed(Dot::total(tile[1][i]), 2);
       add_to(sums + i * lanes, total);
-    }
-  }
-}
-
-inline void unpack_bytes(const TritBand& cells, std::byte* panel) {
-  const TritBand band = cells;
-  auto* out = reinterpret_cast<ByteCell*>(panel);
-  for (std::size_t visit = 0; visit < band.count; ++visit) {
-    const Cell& cell = cell_at(band, visit);
-    BITMILL_UNROLL
-    for (std::size_t v = 0; v < band_vectors; ++v) {
-      const CellWords words = words_of(cell, v);
-      BITMILL_UNROLL
-      for (std::size_t step = 0; step < 8; ++step) out[visit].codes[step][v] = words.codes(step);
     }
   }
 }
@@ -88,8 +72,8 @@ inline void unpack_bytes(const TritBand& cells, std::byte* panel) {
 template <std::size_t Tokens>
 void multiply_bytes(const TritBand& band, const std::byte* panel, const std::byte* const* tokens,
                     float* sums) {
-  constexpr std::size_t run = 8;
-  static_assert(fits_16_bits(run * 8, 2));
+  constexpr std::size_t run = cell_run;
+  static_assert(Dot::kind != Dots::pairs || fits_16_bits(run * 8, 2));
   const auto* w = reinterpret_cast<const ByteCell*>(panel);
 
   for (std::size_t first = 0; first < band.count; first += run) {
@@ -112,7 +96,7 @@ void multiply_bytes(const TritBand& band, const std::byte* panel, const std::byt
     BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
     for (std::size_t i = 0; i < Tokens * band_vectors; ++i) {
-      add_to(sums + i * lanes, sum_pairs(tile[i]) + splat(x.corrections[i / band_vectors]));
+      add_to(sums + i * lanes, Dot::total(tile[i]) + splat(x.corrections[i / band_vectors]));
     }
   }
 }

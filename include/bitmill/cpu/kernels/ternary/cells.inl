@@ -39,5 +39,3 @@ BITMILL_INLINE void add_to(float* sums, Floats more) {
 BITMILL_INLINE void add_to(float* sums, Words more) {
   store_floats(sums, as_floats(as_words(load_floats(sums)) + more));
 }
-
-BITMILL_INLINE Words sum_pairs(Words pairs) { return widen_pairs(pairs, splat(0x00010001U)); }

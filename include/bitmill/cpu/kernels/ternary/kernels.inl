@@ -1,6 +1,6 @@
-// The kernels for TernaryWeights. They follow ../kernels.inl, and need these operations besides:
+// The kernels for TernaryWeights. They need these operations beyond those of ../kernels.inl:
 //
-//   ByteTiles, TritTiles       the counts of tokens to compile the byte and float kernels for
+//   TritTiles                  the counts of tokens to compile the float kernel for
 //   ListTiles                  the counts of vectors of tokens for index lists: powers of 2
 //   choose(mask, a, b), xor3(a, b, c), majority(a, b, c)      bit by bit
 //   count_bits(words)          in each byte
@@ -11,24 +11,13 @@
 // clang-format off
 #include "bitmill/cpu/kernels/ternary/cells.inl"
 #include "bitmill/cpu/kernels/ternary/tokens.inl"
-#include "bitmill/cpu/kernels/ternary/bytes.inl"
+#include "bitmill/cpu/kernels/ternary/panels.inl"
 #include "bitmill/cpu/kernels/ternary/floats.inl"
+#include "bitmill/cpu/kernels/ternary/bit_counter.inl"
 #include "bitmill/cpu/kernels/ternary/popcount.inl"
 #include "bitmill/cpu/kernels/ternary/lists.inl"
 #include "bitmill/cpu/kernels/ternary/tables.inl"
 // clang-format on
-
-template <std::size_t... T>
-constexpr TritKernels make_byte_kernels(std::index_sequence<T...>) {
-  return {.form = TokenForm::bytes,
-          .round = round_token,
-          .threshold = threshold_token<ByteWord>,
-          .fused = {band_height, {T...}, {multiply_bytes_fused<T>...}},
-          .fused_limit = 12,
-          .from_panel = {band_height, {T...}, {multiply_bytes<T>...}},
-          .unpack = unpack_bytes,
-          .panel_cell_bytes = sizeof(ByteCell)};
-}
 
 template <std::size_t... T>
 constexpr TritKernels make_trit_kernels(std::index_sequence<T...>) {
@@ -39,6 +28,14 @@ constexpr TritKernels make_trit_kernels(std::index_sequence<T...>) {
           .from_panel = {band_height, {T...}, {multiply_trits<T>...}},
           .unpack = unpack_trits,
           .panel_cell_bytes = sizeof(FloatCell)};
+}
+
+constexpr TritKernels make_bit_kernels(MultiplyTrits* multiply) {
+  return {.form = TokenForm::bits,
+          .threshold = threshold_token<BitWord>,
+          .from_panel = {band_height, {1}, {multiply}},
+          .unpack = unpack_bits,
+          .panel_cell_bytes = sizeof(BitCell)};
 }
 
 template <bool Integers, std::size_t... V>
@@ -70,15 +67,11 @@ constexpr TritKernels make_table_kernels() {
           .table_cols = floats ? 512 : safe_cols / word_trits * word_trits};
 }
 
-/// Dense and plane-skipping products share their kernels, and differ in the cells that they list.
+/// All but the byte kernels of dot_kernels.inl.
 template <TernaryKernel Kernel>
-const TritKernels& trit_kernels(Activations activations) {
+const TritKernels& dotless_trit_kernels([[maybe_unused]] Activations activations) {
   if constexpr (Kernel == TernaryKernel::popcount) {
-    static constexpr TritKernels bits{.form = TokenForm::bits,
-                                      .threshold = threshold_token<BitWord>,
-                                      .from_panel = {band_height, {1}, {multiply_bits}},
-                                      .unpack = unpack_bits,
-                                      .panel_cell_bytes = sizeof(BitCell)};
+    static constexpr TritKernels bits = make_bit_kernels(multiply_bits<Later<ByteCounts, Kernel>>);
     return bits;
   } else if constexpr (Kernel == TernaryKernel::tables) {
     static constexpr TritKernels floats = make_table_kernels<Activations::f32>();
@@ -93,7 +86,6 @@ const TritKernels& trit_kernels(Activations activations) {
     return activations == Activations::f32 ? floats : bytes;
   } else {
     static constexpr TritKernels floats = make_trit_kernels(TritTiles());
-    static constexpr TritKernels bytes = make_byte_kernels(ByteTiles());
-    return activations == Activations::f32 ? floats : bytes;
+    return floats;
   }
 }

@@ -1,0 +1,179 @@
+// NEON with its 8-bit matrix product, which multiplies two tokens by two rows over eight columns.
+// Only the kernels that read a panel use it; the others are those of neon_dotprod.hpp.
+#pragma once
+
+#include "bitmill/cpu/isa/neon_dotprod.hpp"
+
+namespace bitmill::detail {
+inline namespace BITMILL_FLAGS_NAMESPACE {
+namespace neon::dotprod::i8mm {
+
+using PairTiles = std::index_sequence<1, 2, 4>;
+
+/// Two steps of a panel, with each row's eight codes side by side and less their zero.
+BITMILL_INLINE void pair_steps(Words& first, Words& second, int zero) {
+  const Words zeros = splat_byte(static_cast<std::uint32_t>(zero));
+  const Words fronts = sub_bytes(zip_fronts<32>(first, second), zeros);
+  second = sub_bytes(zip_backs<32>(first, second), zeros);
+  first = fronts;
+}
+
+/// The sums of a vector of rows with two tokens.
+class PairSum {
+ public:
+  /// `first` and `second` are from pair_steps, and `x` has eight activations of each token.
+  BITMILL_INLINE void add(Words first, Words second, uint32x4_t x) {
+    const auto multiply = [x](auto sum, auto w) {
+      __asm__(".arch_extension i8mm\n\tsmmla %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(w));
+      return sum;
+    };
+    fronts_ = each<uint32x4_t>(multiply, fronts_, first);
+    backs_ = each<uint32x4_t>(multiply, backs_, second);
+  }
+
+  BITMILL_INLINE Words of_token(std::size_t t) const {
+    return t % 2 == 0 ? zip_fronts<64>(fronts_, backs_) : zip_backs<64>(fronts_, backs_);
+  }
+
+ private:
+  Words fronts_ = splat(0U);
+  Words backs_ = splat(0U);
+};
+
+/// Sums for a tile. An odd token is its own partner.
+template <std::size_t Tokens>
+struct PairTile {
+  PairSum sums[(Tokens + 1) / 2][panel_vectors];
+
+  /// Adds two steps. `codes(t)` finds a token's, and `word(step, v)` those of the panel.
+  BITMILL_INLINE void add(std::size_t step, auto codes, auto word) {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; t += 2) {
+      const uint32x4_t x = vcombine_u32(vld1_u32(codes(t) + step),
+                                        vld1_u32(codes((std::min)(t + 1, Tokens - 1)) + step));
+      BITMILL_UNROLL
+      for (std::size_t v = 0; v < panel_vectors; ++v)
+        sums[t / 2][v].add(word(step, v), word(step + 1, v), x);
+    }
+  }
+
+  /// By [token][vector].
+  BITMILL_INLINE Words operator[](std::size_t i) const {
+    return sums[i / panel_vectors / 2][i % panel_vectors].of_token(i / panel_vectors);
+  }
+};
+
+// Block formats
+
+template <Format F, Storage S>
+void unpack_paired(const Band& band, std::byte* panel) {
+  unpack_codes<F, S>(band, panel);
+  auto* blocks = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel);
+  for (std::size_t i = 0; i < band.cols / panel_shape<F>.weights * panel_vectors; ++i) {
+    for (std::size_t step = 0; step < panel_shape<F>.steps(); step += 2)
+      pair_steps(blocks[i].words[step], blocks[i].words[step + 1], layout_of<F>.zero);
+  }
+}
+
+template <CodeShape S, std::size_t Tokens>
+void multiply_paired(const Band& band, const std::byte* panel, const std::byte* const* tokens,
+                     float* sums) {
+  constexpr std::size_t unrolled = (std::min)(S.run, std::size_t{8});
+  constexpr std::size_t steps = S.steps();
+  const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
+  for (std::size_t block = 0; block < band.cols / S.weights; ++block, w += panel_vectors) {
+    BlockTile<S, Tokens> tile(tokens, block);
+    BITMILL_NO_UNROLL
+    for (std::size_t run = 0; run < steps; run += S.run) {
+      PairTile<Tokens> pairs;
+      BITMILL_NO_UNROLL
+      for (std::size_t first = 0; first < S.run; first += unrolled) {
+        BITMILL_UNROLL
+        for (std::size_t i = 0; i < unrolled; i += 2) {
+          pairs.add(
+              run + first + i, [&](std::size_t t) { return tile.x[t]->words; },
+              [w](std::size_t step, std::size_t v) { return w[v].words[step]; });
+        }
+      }
+      BITMILL_UNROLL
+      for (std::size_t i = 0; i < Tokens * panel_vectors; ++i)
+        tile.sums[i].add_run(pairs[i], w[i % panel_vectors].group_scale_at(run));
+    }
+    tile.finish(w, sums);
+  }
+}
+
+template <Format F, Storage S, std::size_t... T>
+constexpr KernelSet make_paired_kernels(std::index_sequence<T...>) {
+  KernelSet set = make_decoding_kernels<F, S>();
+  set.from_panel = {panel_rows, {T...}, {multiply_paired<shape_of(layout_of<F>, quads), T>...}};
+  set.unpack = unpack_paired<F, S>;
+  return set;
+}
+
+// Trits
+
+inline void unpack_paired_trits(const TritBand& band, std::byte* panel) {
+  unpack_bytes(band, panel);
+  auto* cells = reinterpret_cast<ByteCell*>(panel);
+  for (std::size_t visit = 0; visit < band.count; ++visit) {
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 4 * band_vectors; ++i) {
+      auto* steps = &cells[visit].codes[i / band_vectors * 2];
+      pair_steps(steps[0][i % band_vectors], steps[1][i % band_vectors], 1);
+    }
+  }
+}
+
+template <std::size_t Tokens>
+void multiply_paired_trits(const TritBand& band, const std::byte* panel,
+                           const std::byte* const* tokens, float* sums) {
+  static_assert(band_vectors == panel_vectors);
+  const auto* w = reinterpret_cast<const ByteCell*>(panel);
+  PairTile<Tokens> pairs;
+  for (std::size_t visit = 0; visit < band.count; ++visit, ++w) {
+    prefetch_for(band, visit);
+    const std::size_t word = band.visits[visit].word;
+    BITMILL_UNROLL
+    for (std::size_t first = 0; first < 8; first += 2) {
+      pairs.add(
+          first,
+          [&](std::size_t t) { return reinterpret_cast<const ByteWord*>(tokens[t] + word)->codes; },
+          [w](std::size_t step, std::size_t v) { return w->codes[step][v]; });
+    }
+  }
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < Tokens * band_vectors; ++i) add_to(sums + i * lanes, pairs[i]);
+}
+
+template <std::size_t... T>
+constexpr TritKernels make_paired_trit_kernels(std::index_sequence<T...> tiles) {
+  TritKernels set = make_byte_kernels(tiles);
+  set.from_panel = {band_height, {T...}, {multiply_paired_trits<T>...}};
+  set.unpack = unpack_paired_trits;
+  return set;
+}
+
+struct Target {
+  template <Format F, Storage S>
+  static const KernelSet& kernels(bool int8) {
+    if constexpr (layout_of<F>.codes != Codes::floats) {
+      static constexpr KernelSet rounded = make_paired_kernels<F, S>(PairTiles());
+      if (int8) return rounded;
+    }
+    return unrounded_kernels<F, S>();
+  }
+
+  template <TernaryKernel Kernel>
+  static const TritKernels& trit_kernels(Activations activations) {
+    if constexpr (visits_cells(Kernel)) {
+      static constexpr TritKernels bytes = make_paired_trit_kernels(Later<PairTiles, Kernel>());
+      if (activations != Activations::f32) return bytes;
+    }
+    return dotless_trit_kernels<Kernel>(activations);
+  }
+};
+
+}  // namespace neon::dotprod::i8mm
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill::detail

@@ -1,0 +1,83 @@
+// The kernels that depend on how an instruction set takes dot products of bytes.
+//
+// A set that adds only such an instruction to another one opens a namespace inside that one's, and
+// includes quad_dots.inl and this file. Decoding and all else is then compiled just once.
+// Each set defines
+//
+//   Int8Tiles<shape>, ByteTiles    the counts of tokens to compile the kernels for, from 1 to what
+//                                  fills the registers
+//   fuses_one_token                whether to compile a kernel for M = 1 with each decoder
+
+// clang-format off
+#include "bitmill/cpu/kernels/int8_product.inl"
+#include "bitmill/cpu/kernels/ternary/bytes.inl"
+// clang-format on
+
+/// All but the kernels that read the panel.
+template <Format F, Storage S>
+constexpr KernelSet make_decoding_kernels() {
+  constexpr Layout layout = layout_of<F>;
+  constexpr CodeShape shape = shape_of(layout, Dot::kind);
+  static_assert(Dot::kind != Dots::pairs || fits_16_bits(shape.run, reach_of(layout)),
+                "a run overflows its 16-bit sums");
+  static_assert(layout.max_code < 128, "dot_pairs would saturate");
+  static_assert(layout.group != 0 || shape.run <= 4 || shape.runs() == 1,
+                "strips may come in any order, so a run must be within one or span them all");
+  static_assert(layout.group == 0 || layout.interleave == 1, "interleaving would mix the groups");
+  constexpr std::size_t cols = round_up(panel_budget / panel_rows, layout.weights);
+  KernelSet set{.bundle = rows_together(S),
+                .token_block_cols = shape.weights,
+                .token_block_bytes = sizeof(ActivationBlock<shape>),
+                .quantize = quantize_token<shape, zero_of(layout, Dot::kind), layout.interleave>,
+                .unpack = unpack_codes<F, S>,
+                .panel_cols = cols,
+                .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
+  if constexpr (fuses_one_token) {
+    set.fused = {S == Storage::plain ? lanes : streams_of_bundles * bundle_rows,
+                 {1},
+                 {multiply_codes_fused<F, S>}};
+    set.fused_limit = 1;
+  }
+  return set;
+}
+
+template <Format F, Storage S, std::size_t... T>
+constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
+  KernelSet set = make_decoding_kernels<F, S>();
+  set.from_panel = {panel_rows, {T...}, {multiply_codes<shape_of(layout_of<F>, Dot::kind), T>...}};
+  return set;
+}
+
+template <std::size_t... T>
+constexpr TritKernels make_byte_kernels(std::index_sequence<T...>) {
+  return {.form = TokenForm::bytes,
+          .round = round_token,
+          .threshold = threshold_token<ByteWord>,
+          .fused = {band_height, {T...}, {multiply_bytes_fused<T>...}},
+          .fused_limit = 12,
+          .from_panel = {band_height, {T...}, {multiply_bytes<T>...}},
+          .unpack = unpack_bytes,
+          .panel_cell_bytes = sizeof(ByteCell)};
+}
+
+/// What targets.hpp asks of an instruction set.
+struct Target {
+  template <Format F, Storage S>
+  static const KernelSet& kernels(bool int8) {
+    if constexpr (layout_of<F>.codes != Codes::floats) {
+      static constexpr KernelSet rounded =
+          make_int8_kernels<F, S>(Int8Tiles<shape_of(layout_of<F>, Dot::kind)>());
+      if (int8) return rounded;
+    }
+    return unrounded_kernels<F, S>();
+  }
+
+  template <TernaryKernel Kernel>
+  static const TritKernels& trit_kernels(Activations activations) {
+    if constexpr (visits_cells(Kernel)) {
+      static constexpr TritKernels bytes = make_byte_kernels(Later<ByteTiles, Kernel>());
+      if (activations != Activations::f32) return bytes;
+    }
+    return dotless_trit_kernels<Kernel>(activations);
+  }
+};

@@ -1,0 +1,23 @@
+// The operations of pair_dots.inl, for instruction sets that add four products to a 32-bit lane.
+// They define
+//
+//   quads                             which codes dot_quads takes
+//   dot_quads(sums, codes, x, step)   as Dot::add; `x` has whole runs of four words
+//   multiply_ints(a, b)               wrapping
+
+struct Dot {
+  static constexpr Dots kind = quads;
+
+  template <bool SignedCodes>
+  static BITMILL_INLINE Words add(Words sums, Words codes, const std::uint32_t* x,
+                                  std::size_t step) {
+    if constexpr (SignedCodes && kind == Dots::unsigned_quads) codes = codes ^ splat_byte(0x80);
+    return (dot_quads)(sums, codes, x, step);  // this namespace's, not that of Words
+  }
+
+  static BITMILL_INLINE Words total(Words sums) { return sums; }
+
+  static BITMILL_INLINE Words add_scaled(Words total, Words sums, Words scale) {
+    return total + multiply_ints(sums, shift_right_signed(scale, 16));
+  }
+};

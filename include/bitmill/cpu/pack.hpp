@@ -1,0 +1,193 @@
+// Making PackedWeights: in memory of their own or the caller's, whole or by ranges of rows.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <span>
+
+#include "bitmill/core/flags_namespace.hpp"
+#include "bitmill/core/range.hpp"
+#include "bitmill/cpu/packed_weights.hpp"
+#include "bitmill/formats/plain_block.hpp"
+#include "bitmill/formats/weight_rows.hpp"
+
+namespace bitmill {
+
+struct PackOptions {
+  /// Stores the IQ1, IQ2 and IQ3 formats as plain codes, at 4.4 to 4.7 bits a weight. Small batches
+  /// then need no codebook and run faster. It loses nothing, and changes no other format.
+  bool expand_codebooks = false;
+};
+
+namespace detail {
+
+/// A checked WeightsView, and what packing makes of it.
+struct PackPlan {
+  InputRows from;
+  PackedShape shape;
+};
+
+inline Result<PackPlan> plan_packing(const WeightsView& w, const PackOptions& options) {
+  const auto rows = checked_rows(w);
+  if (!rows.ok()) return rows.status();
+  PackedShape shape{w.format,      Storage::bundled, w.rows, w.cols, total_scale(w, *rows),
+                    row_period(w), rows->length};
+  visit_format(w.format, [&](auto format) {
+    shape.block = layout_of<format.value>;
+    if (Expandable<format.value> && options.expand_codebooks) shape.storage = Storage::expanded;
+  });
+  // Floats are read along their rows, and rows that share blocks cannot be told apart.
+  if (shape.block.codes == Codes::floats || shape.period > 1) shape.storage = Storage::plain;
+  if (shape.storage == Storage::expanded) {
+    shape.block = expanded_layout(shape.block);
+    shape.length = w.cols / shape.block.weights * shape.block.bytes;
+    if (!checked_mul(w.rows, shape.length))
+      return invalid_argument("expanded, W does not fit in memory");
+  }
+  return PackPlan{*rows, shape};
+}
+
+inline Status check_memory(const PackedShape& shape, std::span<const std::byte> memory) {
+  if (memory.size() < shape.bytes()) {
+    return invalid_argument("packed ", name(shape.format), " weights of ", shape.rows, " x ",
+                            shape.cols, " need ", shape.bytes(), " bytes, got ", memory.size());
+  }
+  if (shape.bytes() != 0 && memory.data() == nullptr) return invalid_argument("the memory is null");
+  return {};
+}
+
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+template <Format F>
+std::array<std::byte, stored_layout<F, Storage::expanded>.bytes> expanded_block(
+    const std::byte* bytes) {
+  constexpr Layout layout = stored_layout<F, Storage::expanded>;
+  constexpr std::size_t groups = layout.weights / layout.group;
+  static constexpr auto nibble_of = [] {
+    std::array<std::uint8_t, 128> nibbles{};
+    for (std::uint8_t i = 0; i < 16; ++i) nibbles[scalar::Policy<F>::levels[i]] = i;
+    return nibbles;
+  }();
+  const PlainBlock<F> block(bytes);
+  const auto nibble = [&](std::size_t k) {
+    return std::byte{nibble_of[static_cast<std::size_t>(block.code(k) + layout.zero)]};
+  };
+
+  std::array<std::byte, layout.bytes> out;
+  write(out.data(), block.scale());
+  for (std::size_t group = 0; group < groups; ++group)
+    out[sizeof(float) + group] = static_cast<std::byte>(block.group_scale(group * layout.group));
+  for (std::size_t j = 0; j < layout.weights / 2; ++j) {
+    const std::size_t k = j / 16 * 32 + j % 16;
+    out[sizeof(float) + groups + j] = nibble(k) | (nibble(k + 16) << 4);
+  }
+  return out;
+}
+
+/// Writes the bytes of one row, and no others.
+template <class Deferred>
+void pack_row(const PackPlan& plan, std::size_t row, std::byte* memory) {
+  const PackedShape& shape = plan.shape;
+  const std::byte* from = plan.from[row];
+  const bool bundled =
+      shape.storage != Storage::plain && row < shape.rows / bundle_rows * bundle_rows;
+  const std::size_t lane = bundled ? row % bundle_rows : 0;
+  std::byte* const to = memory + (row - lane) * shape.length;
+  const BlockCut cut(shape.block);
+
+  if (shape.storage == Storage::expanded) {
+    visit_format(shape.format, [&](auto format) {
+      if constexpr (Expandable<format.value>) {
+        for (std::size_t at = 0; at < shape.length;
+             at += cut.bytes(), from += layout_of<format.value>.bytes) {
+          const auto block = expanded_block<format.value>(from);
+          bundled ? bundle_block(cut, block.data(), lane, to + at * bundle_rows)
+                  : write(to + at, block);
+        }
+      }
+    });
+  } else if (bundled) {
+    bundle_row(cut, from, shape.length, lane, to);
+  } else {
+    std::memcpy(to, from, shape.length);
+  }
+}
+
+template <class Deferred>
+Status pack_range(const PackPlan& plan, Range rows, std::span<std::byte> memory) {
+  if (Status status = check_memory(plan.shape, memory); !status.ok()) return status;
+  const std::size_t bytes = plan.shape.bytes();
+  if (bytes == 0) return {};
+  if (overlap(plan.from, {memory.data(), 1, bytes, bytes}))
+    return invalid_argument("the memory overlaps W");
+
+  // Rows that share blocks go with the first of them.
+  const std::size_t period = plan.shape.period;
+  for (std::size_t row = ceil_div(rows.begin, period); row < ceil_div(rows.end, period); ++row)
+    pack_row<Deferred>(plan, row, memory.data());
+  return {};
+}
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace detail
+
+/// The memory that `w` takes when packed. By default that is what its rows take in a file.
+inline Result<std::size_t> packed_bytes(const WeightsView& w, PackOptions options = {}) {
+  const auto plan = detail::plan_packing(w, options);
+  if (!plan.ok()) return plan.status();
+  return plan->shape.bytes();
+}
+
+/// Borrows memory that pack_rows has filled, or will fill, from `w` with these options. The result
+/// does not refer to `w`.
+inline Result<PackedWeights> packed_view(const WeightsView& w, std::span<const std::byte> memory,
+                                         PackOptions options = {}) {
+  const auto plan = detail::plan_packing(w, options);
+  if (!plan.ok()) return plan.status();
+  if (Status status = detail::check_memory(plan->shape, memory); !status.ok()) return status;
+  return detail::PackedAccess::make(plan->shape, memory.data());
+}
+
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+/// Packs `count` rows from row `first` into their place in `memory`, which is for all of `w`.
+/// Threads may pack different rows at once; ranges that start at multiples of 16 are fastest.
+template <class Deferred = void>  // a template, so that only files that call it compile it
+Status pack_rows(const WeightsView& w, std::size_t first, std::size_t count,
+                 std::span<std::byte> memory, PackOptions options = {}) {
+  const auto plan = detail::plan_packing(w, options);
+  if (!plan.ok()) return plan.status();
+  if (first > w.rows || count > w.rows - first)
+    return detail::invalid_argument("W has ", w.rows, " rows, so no ", count, " from row ", first);
+  return detail::pack_range<Deferred>(*plan, {first, first + count}, memory);
+}
+
+/// Packs into the caller's memory, which must outlive the result. It may have any alignment; 64
+/// bytes is fastest.
+template <class Deferred = void>
+Result<PackedWeights> pack_into(const WeightsView& w, std::span<std::byte> memory,
+                                PackOptions options = {}) {
+  if (Status status = pack_rows<Deferred>(w, 0, w.rows, memory, options); !status.ok())
+    return status;
+  return packed_view(w, memory, options);
+}
+
+/// Packs into memory that the result owns.
+template <class Deferred = void>
+Result<PackedWeights> pack(const WeightsView& w, PackOptions options = {}) {
+  const auto plan = detail::plan_packing(w, options);
+  if (!plan.ok()) return plan.status();
+  detail::Buffer memory;
+  if (Status status = memory.reserve(plan->shape.bytes()); !status.ok()) return status;
+  std::byte* const data = memory.data();
+  if (Status status = detail::pack_range<Deferred>(*plan, {0, w.rows}, {data, memory.size()});
+      !status.ok())
+    return status;
+  return detail::PackedAccess::make(plan->shape, data, std::move(memory));
+}
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill

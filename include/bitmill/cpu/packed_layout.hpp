@@ -1,0 +1,80 @@
+// How packed weights lie in memory: the file's bytes, in the order in which vectors read them.
+//
+// Rows come in bundles of 16, and a bundle holds the same block of all its rows together:
+//
+//            lane 0              lane 1
+//   word 0 | row 0, bytes 2-5  | row 1, bytes 2-5  | ...      Q4_0, whose 18 bytes are 4 words
+//   word 1 | row 0, bytes 6-9  | row 1, bytes 6-9  | ...      and 2 spare bytes
+//   ...
+//   spare  | row 0, bytes 0-1 | row 1, bytes 0-1 | ...
+//
+// Rows that do not fill a last bundle follow as they are, so nothing is padded.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+#include "bitmill/formats/registry.hpp"
+
+namespace bitmill::detail {
+
+inline constexpr std::size_t bundle_rows = 16;
+
+enum class Storage {
+  plain,     ///< Row after row.
+  bundled,   ///< As above.
+  expanded,  ///< The same, with the blocks of expanded_layout.
+};
+
+constexpr std::size_t rows_together(Storage storage) {
+  return storage == Storage::plain ? 1 : bundle_rows;
+}
+
+/// How a block is cut into words.
+struct BlockCut {
+  std::size_t words;
+  std::size_t spare;  ///< Bytes: 0, 1 or 2.
+  std::size_t lead;   ///< Bytes before the first word: all the spare ones, or none.
+
+  constexpr explicit BlockCut(const Layout& layout)
+      : words(layout.bytes / 4), spare(layout.bytes % 4), lead(layout.ends_in_scale ? 0 : spare) {}
+
+  constexpr std::size_t bytes() const { return 4 * words + spare; }
+};
+
+/// Copies one row's block into its lane of a bundle's.
+inline void bundle_block(const BlockCut& cut, const std::byte* block, std::size_t lane,
+                         std::byte* to) {
+  for (std::size_t i = 0; i < cut.words; ++i)
+    std::memcpy(to + 4 * (i * bundle_rows + lane), block + cut.lead + 4 * i, 4);
+  const std::byte* const spare = cut.lead != 0 ? block : block + 4 * cut.words;
+  for (std::size_t i = 0; i < cut.spare; ++i)
+    to[4 * cut.words * bundle_rows + lane * cut.spare + i] = spare[i];
+}
+
+inline void bundle_row(BlockCut cut, const std::byte* row, std::size_t bytes, std::size_t lane,
+                       std::byte* bundle) {
+  for (std::size_t at = 0; at < bytes; at += cut.bytes())
+    bundle_block(cut, row + at, lane, bundle + at * bundle_rows);
+}
+
+/// Whether a format's codes come from a codebook, and so are few enough for a nibble each.
+template <Format F>
+concept Expandable = requires {
+  scalar::Policy<F>::levels;
+};
+
+///     float scale | group scales, a byte each | nibbles
+///
+/// The nibbles lie as in Q4_0, and pick from the policy's `levels`.
+constexpr Layout expanded_layout(Layout layout) {
+  layout.bytes = sizeof(float) + layout.weights / layout.group + layout.weights / 2;
+  return layout;
+}
+
+template <Format F, Storage S>
+inline constexpr Layout stored_layout = S == Storage::expanded ? expanded_layout(layout_of<F>)
+                                                               : layout_of<F>;
+
+}  // namespace bitmill::detail
