@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <vector>
 
+#include "bitmill/core/options.hpp"
 #include "bitmill/core/views.hpp"
-#include "bitmill/cpu/matmul_options.hpp"
 
 namespace bitmill::reference {
 

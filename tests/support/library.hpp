@@ -3,6 +3,8 @@
 
 #include <bitmill/bitmill.hpp>
 
+#include "support/codecs.hpp"
+
 namespace bitmill {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
@@ -13,8 +15,6 @@ extern template Status matmul(Context&, BatchView<const float>, const PackedWeig
 extern template Status pack_rows<>(const WeightsView&, std::size_t, std::size_t,
                                    std::span<std::byte>, PackOptions);
 extern template Result<PackedWeights> pack<>(const WeightsView&, PackOptions);
-extern template Status dequantize<>(const WeightsView&, MatrixView<float>);
-extern template Status quantize<>(MatrixView<const float>, Format, std::span<std::byte>);
 
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace bitmill

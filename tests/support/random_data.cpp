@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "support/library.hpp"
+#include "support/codecs.hpp"
 
 namespace bitmill::support {
 namespace {

@@ -8,7 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "bitmill/cpu/matmul_options.hpp"
+#include "bitmill/core/options.hpp"
 #include "support/random_trits.hpp"
 
 namespace bitmill::support {

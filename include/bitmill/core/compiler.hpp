@@ -68,7 +68,7 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_AVX512_WARNINGS_OFF                        \
   BITMILL_PRAGMA(GCC diagnostic push)                      \
   BITMILL_PRAGMA(GCC diagnostic ignored "-Wuninitialized") \
-      BITMILL_PRAGMA(GCC diagnostic ignored "-Wmaybe-uninitialized")
+  BITMILL_PRAGMA(GCC diagnostic ignored "-Wmaybe-uninitialized")
 #define BITMILL_AVX512_WARNINGS_ON BITMILL_PRAGMA(GCC diagnostic pop)
 #else
 #define BITMILL_AVX512_WARNINGS_OFF

@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "bitmill/cpu/context.hpp"
-#include "bitmill/cpu/matmul_options.hpp"
+#include "bitmill/cpu/kernel_info.hpp"
 #include "bitmill/cpu/product.hpp"
 #include "bitmill/formats/weight_rows.hpp"
 
@@ -54,28 +54,6 @@ inline Result<KernelInfo> describe_kernel(const Context& context, std::size_t m,
   const auto activations = checked_activations(format, options);
   if (!activations.ok()) return activations.status();
   return KernelInfo{context.isa(), *activations, streams(m) ? "streaming" : "blocked"};
-}
-
-struct Sides {
-  InputRows x;
-  OutputRows y;
-};
-
-/// Checks X and Y against each other, and against weights of N by K.
-template <class In, class Out>
-Result<Sides> checked_sides(BatchView<In> x, std::size_t n, std::size_t k, BatchView<Out> y) {
-  const auto x_rows = checked_rows("X", x, max_cols);
-  if (!x_rows.ok()) return x_rows.status();
-  const auto y_rows = checked_rows("Y", y, max_rows);
-  if (!y_rows.ok()) return y_rows.status();
-
-  if (x.cols != k) return invalid_argument("X has ", x.cols, " columns but W has ", k);
-  if (y.cols != n) return invalid_argument("Y has ", y.cols, " columns but W has ", n, " rows");
-  if (x.batch != y.batch)
-    return invalid_argument("X has a batch of ", x.batch, " but Y of ", y.batch);
-  if (x.seq != y.seq) return invalid_argument("X has ", x.seq, " rows but Y has ", y.seq);
-  if (overlap(*x_rows, *y_rows)) return invalid_argument("Y overlaps X");
-  return Sides{*x_rows, *y_rows};
 }
 
 inline Result<Operands> checked_operands(BatchView<const float> x, const WeightsView& w,

@@ -6,7 +6,7 @@
 
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/format.hpp"
-#include "bitmill/cpu/matmul_options.hpp"
+#include "bitmill/core/options.hpp"
 #include "bitmill/gpu/target.hpp"
 #include "bitmill/gpu/ternary_traits.hpp"
 #include "bitmill/gpu/tile_config.hpp"

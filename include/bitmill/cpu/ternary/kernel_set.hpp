@@ -6,9 +6,9 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "bitmill/core/options.hpp"
 #include "bitmill/core/range.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
-#include "bitmill/cpu/matmul_options.hpp"
 #include "bitmill/ternary/index_lists.hpp"
 #include "bitmill/ternary/trit_matrix.hpp"
 

@@ -4,7 +4,7 @@
 #include <concepts>
 #include <string_view>
 
-#include "bitmill/cpu/matmul_options.hpp"
+#include "bitmill/core/options.hpp"
 #include "bitmill/ternary/weights.hpp"
 
 namespace bitmill {

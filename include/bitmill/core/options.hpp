@@ -1,9 +1,6 @@
 #pragma once
 
-#include <string>
 #include <string_view>
-
-#include "bitmill/cpu/isa.hpp"
 
 namespace bitmill {
 
@@ -45,21 +42,5 @@ constexpr std::string_view name(Activations activations) {
   }
   return "unknown";
 }
-
-/// The kernel that a product runs on.
-struct KernelInfo {
-  Isa isa;
-  Activations activations;  ///< Never `automatic`.
-  std::string_view method;  ///< "streaming", "blocked", or the name of a TernaryKernel.
-
-  /// For example "avx2/int8/streaming".
-  std::string name() const {
-    return std::string(bitmill::name(isa))
-        .append("/")
-        .append(bitmill::name(activations))
-        .append("/")
-        .append(method);
-  }
-};
 
 }  // namespace bitmill

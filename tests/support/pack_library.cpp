@@ -3,8 +3,6 @@
 namespace bitmill {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
-template Status dequantize<>(const WeightsView&, MatrixView<float>);
-template Status quantize<>(MatrixView<const float>, Format, std::span<std::byte>);
 template Status pack_rows<>(const WeightsView&, std::size_t, std::size_t, std::span<std::byte>,
                             PackOptions);
 template Result<PackedWeights> pack<>(const WeightsView&, PackOptions);
