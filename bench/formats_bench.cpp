@@ -1,96 +1,100 @@
-// Every format at several batch sizes, in turn with ggml if it was found. docs/benchmarks.md gives
-// the method.
+// Every format at several batch sizes, in place and packed, in turn with every peer and with the
+// host's limits. docs/benchmarks.md gives the method.
 
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstdio>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "support/library.hpp"
-#include "support/random_data.hpp"
+#include "block_workload.hpp"
+#include "limits.hpp"
+#include "peers.hpp"
 #include "timing.hpp"
-#include "workload.hpp"
-
-#ifdef BITMILL_BENCH_GGML
-#include "ggml_peer.hpp"
-#endif
 
 namespace bitmill::bench {
 namespace {
 
-struct Ratio {
-  std::string_view format;
-  double value;
+/// A format's weights, in every layout that anyone has.
+struct Field {
+  BlockWorkload ours;
+  std::map<std::string, LoadedWeights> theirs;
+
+  Field(const FormatInfo& info, const std::vector<Peer>& peers) : ours(info.format, n, k) {
+    std::vector<const void*> matrices;
+    for (const WeightsView& w : ours.in_place) matrices.push_back(w.bytes.data());
+    const std::string format(info.name);
+    for (const Peer& peer : peers) {
+      for (const bool repack : {false, true}) {
+        const LoadedWeights loaded(peer, {format.c_str(), static_cast<std::uint32_t>(info.format), n, k,
+                                          matrices.data(), matrices.size(), repack, threads});
+        if (loaded.ok()) theirs.emplace(peer.name + (repack ? "+repack" : ""), loaded);
+      }
+    }
+  }
 };
 
-/// Speed against ggml, by M.
-std::map<std::size_t, std::vector<Ratio>> ratios;
-
-void measure(benchmark::State& state, const FormatInfo& info, std::size_t m) {
-  auto context = Context::create({.threads = threads});
-  if (!context.ok()) return state.SkipWithError(context.status().message().c_str());
-
-  const auto matrix = support::random_weights(info.format, n, k, 1);
-  const std::vector copies(m <= 64 ? streamed_bytes / matrix.size() + 1 : 1, matrix);
-  const auto x = support::random_floats(m * k, 2);
-  std::vector<float> y(m * n);
-  Workload workload{{}, {x.data(), m, k}, {y.data(), m, n}};
-  for (const auto& copy : copies) workload.weights.push_back({info.format, copy, n, k});
-
-  std::vector<float> exact(n);
-  const Status unrounded = matmul(*context, {x.data(), 1, k}, workload.weights[0],
-                                  {exact.data(), 1, n}, {Activations::f32});
-  if (!unrounded.ok()) return state.SkipWithError(unrounded.message().c_str());
-
-  Contender ours{[&] {
-    return std::all_of(workload.weights.begin(), workload.weights.end(), [&](const WeightsView& w) {
-      return matmul(*context, workload.x, w, workload.y).ok();
-    });
-  }};
-  Contender peer;
-#ifdef BITMILL_BENCH_GGML
-  peer.pass = ggml_pass(workload);
-#endif
-
-  const auto products = static_cast<double>(copies.size());
-  const auto take_turn = [&](Contender& contender, const std::string& prefix) {
-    std::fill(y.begin(), y.end(), 0.0F);
-    const bool ran = contender.take_turn();
-    const double error = relative_error(y, exact);
-    state.counters[prefix + "GOP/s"] =
-        2e-9 * static_cast<double>(m * n * k) * products / contender.best_seconds;
-    state.counters[prefix + "error_%"] = 100 * error;
-    return ran && error < 0.05;
-  };
-  for ([[maybe_unused]] auto round : state) {
-    if (!take_turn(ours, "") || (peer.pass && !take_turn(peer, "ggml_"))) {
-      return state.SkipWithError("a product failed or was wrong");
-    }
-    state.SetIterationTime(ours.best_seconds / products);
-  }
-
-  state.counters["GB/s"] = 1e-9 * static_cast<double>(matrix.size()) * products / ours.best_seconds;
-  state.SetLabel(which_kernel(*context, m, workload.weights[0])->name());
-  if (peer.pass) {
-    state.counters["ratio"] = peer.best_seconds / ours.best_seconds;
-    ratios[m].push_back({info.name, state.counters["ratio"]});
-  }
+/// Making the weights takes as long as timing them, so the last ones are kept.
+const Field& field_for(const FormatInfo& info, const std::vector<Peer>& peers) {
+  static std::optional<Field> field;
+  if (!field || field->ours.in_place[0].format != info.format) field.emplace(info, peers);
+  return *field;
 }
 
-void print_summary() {
-  for (const auto& [m, cells] : ratios) {
-    double logs = 0;
-    for (const Ratio& cell : cells) logs += std::log(cell.value);
-    const Ratio& worst = *std::min_element(cells.begin(), cells.end(),
-                                           [](auto a, auto b) { return a.value < b.value; });
-    std::fprintf(stderr, "M = %zu: %.2fx ggml, geometric mean of %zu formats; worst %.2fx (%s)\n",
-                 m, std::exp(logs / static_cast<double>(cells.size())), cells.size(), worst.value,
-                 std::string(worst.format).c_str());
+/// A peer that is far behind another in place cannot set either bar, and gets no more turns.
+void retire_the_slow(std::map<std::string, Contender>& peers) {
+  double best = std::numeric_limits<double>::infinity();
+  for (const auto& [title, peer] : peers) {
+    if (!title.ends_with("+repack")) best = std::min(best, peer.best_seconds);
   }
+  for (auto& [title, peer] : peers) peer.retired = peer.best_seconds > 1.8 * best;
+}
+
+void measure(benchmark::State& state, const Field& field, std::size_t m) {
+  auto context = Context::create({.threads = threads});
+  if (!context.ok()) return state.SkipWithError(context.status().message().c_str());
+  const BlockWorkload& w = field.ours;
+  const std::size_t count = w.count_for(m);
+  const auto values = support::random_floats(m * k, 2);
+  const MatrixView<const float> x{values.data(), m, k};
+  std::vector<float> y(m * n);
+
+  std::vector<float> exact(n);
+  const Status unrounded = matmul(*context, {x.data, 1, k}, w.in_place[0], {exact.data(), 1, n}, {Activations::f32});
+  if (!unrounded.ok()) return state.SkipWithError(unrounded.message().c_str());
+
+  std::map<std::string, Contender> ours{{"in_place", {pass_over(w.in_place, count, *context, x, y.data())}},
+                                        {"packed", {pass_over(w.packed, count, *context, x, y.data())}}};
+  if (!w.expanded.empty()) ours["expanded"] = {pass_over(w.expanded, count, *context, x, y.data())};
+  std::map<std::string, Contender> peers;
+  for (const auto& [title, loaded] : field.theirs) peers[title] = {loaded.pass(count, x, y.data())};
+  static const Limit memory = memory_limit();
+  const Limit limit = m == 1 ? memory : integer_limit(context->isa());
+  Contender host{limit.pass};
+
+  const auto take_turns = [&](std::map<std::string, Contender>& contenders) {
+    return std::all_of(contenders.begin(), contenders.end(), [&](auto& entry) {
+      auto& [title, contender] = entry;
+      if (contender.retired) return true;
+      std::fill(y.begin(), y.end(), 0.0F);
+      const bool ran = contender.take_turn();
+      const double error = relative_error(y, exact);
+      state.counters[title] = 2e-9 * static_cast<double>(m * n * k * count) / contender.best_seconds;
+      state.counters["error:" + title] = error;
+      return ran && error < 0.05;
+    });
+  };
+  for ([[maybe_unused]] auto round : state) {
+    if (!take_turns(ours) || !take_turns(peers) || !host.take_turn())
+      return state.SkipWithError("a product failed or was wrong");
+    retire_the_slow(peers);
+    state.SetIterationTime(ours["packed"].best_seconds / static_cast<double>(count));
+  }
+  state.counters[m == 1 ? "limit:GB/s" : "limit:GOP/s"] = 1e-9 * limit.amount / host.best_seconds;
+  state.counters["size:bits"] = 8.0 * static_cast<double>(w.in_place[0].bytes.size()) / (n * k);
+  state.SetLabel(which_kernel(*context, m, w.in_place[0])->name());
 }
 
 }  // namespace
@@ -100,23 +104,15 @@ int main(int argc, char** argv) {
   using namespace bitmill::bench;
   benchmark::Initialize(&argc, argv);
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  const auto peers = load_peers();
+  if (!peers) return 1;
 
-#ifdef BITMILL_BENCH_GGML
-  const std::string ggml = describe_ggml();
-  if (ggml.empty()) {
-    std::fputs("this ggml was built without vector code; use one compiled for the host\n", stderr);
-    return 1;
-  }
-  benchmark::AddCustomContext("ggml", ggml);
-#endif
-
-  for (const std::size_t m : {1U, 8U, 512U}) {
-    for (const bitmill::FormatInfo& info : bitmill::formats()) {
-      const std::string title = std::string(info.name) + "/M=" + std::to_string(m);
-      add_rounds(title, [&info, m](benchmark::State& state) { measure(state, info, m); });
+  for (const bitmill::FormatInfo& info : bitmill::formats()) {
+    for (const std::size_t m : {1U, 8U, 512U}) {
+      add_rounds(std::string(info.name) + "/M=" + std::to_string(m),
+                 [&, m](benchmark::State& state) { measure(state, field_for(info, *peers), m); });
     }
   }
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
-  print_summary();
 }

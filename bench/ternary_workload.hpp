@@ -18,21 +18,21 @@ struct TernaryWorkload {
   std::vector<float> x;
   std::vector<float> y;
 
-  TernaryWorkload(double zeros, double empty_tiles, std::size_t count, std::size_t most_tokens)
-      : trits(support::random_trits(n, k, zeros, empty_tiles, 1)),
-        x(support::random_floats(most_tokens * k, 2)),
-        y(most_tokens * n) {
+  TernaryWorkload(double zeros, double empty_tiles, std::size_t count, std::size_t most_tokens, std::size_t rows = n, std::size_t cols = k)
+      : trits(support::random_trits(rows, cols, zeros, empty_tiles, 1)),
+        x(support::random_floats(most_tokens * cols, 2)),
+        y(most_tokens * rows) {
     const auto plus = trits.plane(1);
     const auto minus = trits.plane(-1);
     while (copies.size() < count)
-      copies.push_back(*TernaryWeights::from_planes(plus, minus, trits.scales, n, k));
+      copies.push_back(*TernaryWeights::from_planes(plus, minus, trits.scales, rows, cols));
   }
 
   /// Over the first `count` copies.
   Pass pass(Context& context, std::size_t m, std::size_t count, MatmulOptions options) {
     return [this, &context, m, count, options] {
       return std::all_of(copies.data(), copies.data() + count, [&](const TernaryWeights& w) {
-        return matmul(context, {x.data(), m, k}, w, {y.data(), m, n}, options).ok();
+        return matmul(context, {x.data(), m, trits.cols}, w, {y.data(), m, trits.rows}, options).ok();
       });
     };
   }

@@ -26,13 +26,14 @@ inline void wait_for_quiet() {
 struct Contender {
   Pass pass;
   double best_seconds = std::numeric_limits<double>::infinity();
+bool retired = false;
 
-  /// Runs at least two passes, for at least `least_seconds`.
+  /// Runs for at least `least_seconds`, and at least twice unless a pass is long.
   bool take_turn(double least_seconds = 0.06) {
     using Clock = std::chrono::steady_clock;
     wait_for_quiet();
     double spent = 0;
-    for (int passes = 0; passes < 2 || spent < least_seconds; ++passes) {
+    for (int passes = 0; (passes < 2 && spent < 0.1) || spent < least_seconds; ++passes) {
       const auto start = Clock::now();
       if (!pass()) return false;
       const double seconds = std::chrono::duration<double>(Clock::now() - start).count();

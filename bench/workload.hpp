@@ -5,24 +5,15 @@
 #include <functional>
 #include <vector>
 
-#include "bitmill/core/views.hpp"
-
 namespace bitmill::bench {
 
 inline constexpr std::size_t n = 4096;
 inline constexpr std::size_t k = 4096;
-inline constexpr int threads = 2;
+inline constexpr unsigned threads = 2;
 inline constexpr int rounds = 5;
 
 /// Small batches are bound by memory, so a pass reads this much, as a model would.
 inline constexpr std::size_t streamed_bytes = std::size_t{256} << 20;
-
-/// One cell's operands. Every contender reads these very bytes.
-struct Workload {
-  std::vector<WeightsView> weights;  ///< Equal matrices, enough of them to defeat the caches.
-  MatrixView<const float> x;
-  MatrixView<float> y;
-};
 
 /// Multiplies X by each matrix of a workload in turn, and says whether that worked.
 using Pass = std::function<bool()>;

@@ -1,9 +1,8 @@
 // Codes times 8-bit activations. Every kernel does its arithmetic in BlockSum, which is why a row
 // of Y has the same bits whichever of them computes it.
 
-/// The exact integer product of one block of `lanes` rows with one token. Steps take turns among
-/// `Chains` sums.
-template <CodeShape S, std::size_t Chains = 1>
+/// The exact integer product of one block of `lanes` rows with one token.
+template <CodeShape S>
 class BlockSum {
  public:
   using Token = ActivationBlock<S>;
@@ -15,14 +14,14 @@ class BlockSum {
 
   BITMILL_INLINE void add(const Token& x, std::size_t step, Words codes, Words group_scale) {
     if (S.runs() != 1 && step % S.run == 0) start_run(x, step / S.run);
-    sums_[step % Chains] = Dot::add<S.signed_codes>(sums_[step % Chains], codes, x.words, step);
-    if (S.runs() != 1 && step % S.run == S.run - 1) add_run(run_sums(), group_scale);
+    sums_ = Dot::add<S.signed_codes>(sums_, codes, x.words, step);
+    if (S.runs() != 1 && step % S.run == S.run - 1) add_run(sums_, group_scale);
   }
 
   /// For a kernel that sums a whole run itself.
   BITMILL_INLINE void add_run(Words sums, Words group_scale) {
     if constexpr (S.runs() == 1) {
-      sums_[0] = sums;
+      sums_ = sums;
     } else if constexpr (S.float_groups) {
       static_assert(S.run * step_weights == S.group);
       total_ =
@@ -34,7 +33,7 @@ class BlockSum {
 
   /// Adds the block to the running sum of the row.
   BITMILL_INLINE Floats finish(const Token& x, const BlockFactors<S>& w, Floats sum) const {
-    const Words total = S.runs() == 1 ? Dot::total(run_sums()) : total_;
+    const Words total = S.runs() == 1 ? Dot::total(sums_) : total_;
     Floats block = (S.float_groups ? as_floats(total) : to_floats(total)) * w.factors[0];
     if constexpr (S.offset) block = fma(offset_sum(x, w), w.factors[1], block);
     return fma(block, splat(x.scale), sum);
@@ -42,13 +41,7 @@ class BlockSum {
 
  private:
   BITMILL_INLINE void start_run(const Token& x, std::size_t run) {
-    sums_[Chains - 1] = splat(0U);
-    sums_[0] = splat(S.has_zero ? x.words[Token::start_at(run)] : 0U);
-  }
-
-  BITMILL_INLINE Words run_sums() const {
-    static_assert(Chains == 1 || (Chains == 2 && S.dots != Dots::pairs));
-    return Chains == 1 ? sums_[0] : sums_[0] + sums_[Chains - 1];
+    sums_ = splat(S.has_zero ? x.words[Token::start_at(run)] : 0U);
   }
 
   /// The activations' codes, each times its group's minimum.
@@ -64,7 +57,7 @@ class BlockSum {
     return to_floats(sum);
   }
 
-  Words sums_[Chains];
+  Words sums_;
   Words total_;
 };
 
@@ -73,7 +66,7 @@ template <CodeShape S, std::size_t Parts>
 struct MultiplyingSink : BlockFactors<S> {
   const ActivationBlock<S>* x;
   Floats row_sum;
-  BlockSum<S, S.dots == Dots::pairs || S.run <= 4 ? 1 : 2> block;  // a quad dot waits for the last
+  BlockSum<S> block;
 
   BITMILL_INLINE MultiplyingSink(const ActivationBlock<S>* token, Floats sum)
       : x(token), row_sum(sum) {
