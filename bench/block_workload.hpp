@@ -26,7 +26,8 @@ struct BlockWorkload {
     std::byte* at = file.data() + (64 - reinterpret_cast<std::uintptr_t>(file.data()) % 64);
     for (; in_place.size() < count; at += stride) {
       std::copy(matrix.begin(), matrix.end(), at);
-      const WeightsView& w = in_place.emplace_back(WeightsView{format, {at, matrix.size()}, rows, cols});
+      const WeightsView& w =
+          in_place.emplace_back(WeightsView{format, {at, matrix.size()}, rows, cols});
       packed.push_back(*pack(w));
       if (*packed_bytes(w, {true}) != matrix.size()) expanded.push_back(*pack(w, {true}));
     }
@@ -37,9 +38,12 @@ struct BlockWorkload {
 
 /// Over the first `count` matrices.
 template <class Weights>
-Pass pass_over(const std::vector<Weights>& matrices, std::size_t count, Context& context, MatrixView<const float> x, float* y, std::size_t rows = n) {
+Pass pass_over(const std::vector<Weights>& matrices, std::size_t count, Context& context,
+               MatrixView<const float> x, float* y, std::size_t rows = n) {
   return [&matrices, &context, count, x, y, rows] {
-    return std::all_of(matrices.data(), matrices.data() + count, [&](const Weights& w) { return matmul(context, x, w, {y, x.rows, rows}).ok(); });
+    return std::all_of(matrices.data(), matrices.data() + count, [&](const Weights& w) {
+      return matmul(context, x, w, {y, x.rows, rows}).ok();
+    });
   };
 }
 

@@ -28,8 +28,8 @@ struct Field {
     const std::string format(info.name);
     for (const Peer& peer : peers) {
       for (const bool repack : {false, true}) {
-        const LoadedWeights loaded(peer, {format.c_str(), static_cast<std::uint32_t>(info.format), n, k,
-                                          matrices.data(), matrices.size(), repack, threads});
+        const LoadedWeights loaded(peer, {format.c_str(), static_cast<std::uint32_t>(info.format),
+                                          n, k, matrices.data(), matrices.size(), repack, threads});
         if (loaded.ok()) theirs.emplace(peer.name + (repack ? "+repack" : ""), loaded);
       }
     }
@@ -62,11 +62,13 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
   std::vector<float> y(m * n);
 
   std::vector<float> exact(n);
-  const Status unrounded = matmul(*context, {x.data, 1, k}, w.in_place[0], {exact.data(), 1, n}, {Activations::f32});
+  const Status unrounded =
+      matmul(*context, {x.data, 1, k}, w.in_place[0], {exact.data(), 1, n}, {Activations::f32});
   if (!unrounded.ok()) return state.SkipWithError(unrounded.message().c_str());
 
-  std::map<std::string, Contender> ours{{"in_place", {pass_over(w.in_place, count, *context, x, y.data())}},
-                                        {"packed", {pass_over(w.packed, count, *context, x, y.data())}}};
+  std::map<std::string, Contender> ours{
+      {"in_place", {pass_over(w.in_place, count, *context, x, y.data())}},
+      {"packed", {pass_over(w.packed, count, *context, x, y.data())}}};
   if (!w.expanded.empty()) ours["expanded"] = {pass_over(w.expanded, count, *context, x, y.data())};
   std::map<std::string, Contender> peers;
   for (const auto& [title, loaded] : field.theirs) peers[title] = {loaded.pass(count, x, y.data())};
@@ -81,7 +83,8 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
       std::fill(y.begin(), y.end(), 0.0F);
       const bool ran = contender.take_turn();
       const double error = relative_error(y, exact);
-      state.counters[title] = 2e-9 * static_cast<double>(m * n * k * count) / contender.best_seconds;
+      state.counters[title] =
+          2e-9 * static_cast<double>(m * n * k * count) / contender.best_seconds;
       state.counters["error:" + title] = error;
       return ran && error < 0.05;
     });

@@ -25,12 +25,15 @@ template <class T>
 using Owner = std::unique_ptr<T, void (*)(T*)>;
 
 Owner<ggml_context> context_for(std::size_t tensors) {
-  const std::size_t bytes = tensors * ggml_tensor_overhead() + ggml_graph_overhead_custom(tensors, false);
+  const std::size_t bytes =
+      tensors * ggml_tensor_overhead() + ggml_graph_overhead_custom(tensors, false);
   return {ggml_init({bytes, nullptr, true}), ggml_free};
 }
 
-ggml_tensor* matrix(ggml_context* context, ggml_type type, std::size_t rows, std::size_t cols, const void* data) {
-  ggml_tensor* tensor = ggml_new_tensor_2d(context, type, static_cast<std::int64_t>(cols), static_cast<std::int64_t>(rows));
+ggml_tensor* matrix(ggml_context* context, ggml_type type, std::size_t rows, std::size_t cols,
+                    const void* data) {
+  ggml_tensor* tensor = ggml_new_tensor_2d(context, type, static_cast<std::int64_t>(cols),
+                                           static_cast<std::int64_t>(rows));
   tensor->data = const_cast<void*>(data);
   return tensor;
 }
@@ -42,8 +45,12 @@ struct Dialect {
 
   explicit Dialect(int /*threads*/) {}
   static std::string title() { return "ik_llama.cpp"; }
-  static bool multiplies(ggml_type type) { return ggml_internal_get_type_traits(type).vec_dot != nullptr; }
-  static ggml_cplan plan(ggml_cgraph* graph, int threads) { return ggml_graph_plan(graph, threads); }
+  static bool multiplies(ggml_type type) {
+    return ggml_internal_get_type_traits(type).vec_dot != nullptr;
+  }
+  static ggml_cplan plan(ggml_cgraph* graph, int threads) {
+    return ggml_graph_plan(graph, threads);
+  }
 
   static void quantize(const float* from, ggml_tensor* to) {
     ggml_quantize_chunk(ternary, from, to->data, 0, to->ne[1], to->ne[0], nullptr, nullptr);
@@ -68,10 +75,15 @@ struct Dialect {
   }
   static std::string title() {
     ggml_cpu_init();
-    return std::string("ggml ") + ggml_version() + (ggml_cpu_has_llamafile() != 0 ? " with llamafile" : "");
+    return std::string("ggml ") + ggml_version() +
+           (ggml_cpu_has_llamafile() != 0 ? " with llamafile" : "");
   }
-  static bool multiplies(ggml_type type) { return ggml_get_type_traits_cpu(type)->vec_dot != nullptr; }
-  ggml_cplan plan(ggml_cgraph* graph, int threads) const { return ggml_graph_plan(graph, threads, pool.get()); }
+  static bool multiplies(ggml_type type) {
+    return ggml_get_type_traits_cpu(type)->vec_dot != nullptr;
+  }
+  ggml_cplan plan(ggml_cgraph* graph, int threads) const {
+    return ggml_graph_plan(graph, threads, pool.get());
+  }
 
   static void quantize(const float* from, ggml_tensor* to) {
     ggml_quantize_chunk(ternary, from, to->data, 0, to->ne[1], to->ne[0], nullptr);
@@ -92,7 +104,8 @@ struct Dialect {
 
 class Weights {
  public:
-  explicit Weights(const PeerWeights& w) : threads_(w.threads), dialect_(w.threads), context_(context_for(w.count)) {}
+  explicit Weights(const PeerWeights& w)
+      : threads_(w.threads), dialect_(w.threads), context_(context_for(w.count)) {}
 
   bool load(const PeerWeights& w) {
     const bool ternary = w.format == nullptr;
@@ -100,11 +113,13 @@ class Weights {
     if (!ternary && !knows(w)) return false;
     const bool borrows = !ternary && !w.repack;
     for (std::size_t i = 0; i < w.count; ++i)
-      tensors_.push_back(matrix(context_.get(), type, w.rows, w.cols, borrows ? w.matrices[i] : nullptr));
+      tensors_.push_back(
+          matrix(context_.get(), type, w.rows, w.cols, borrows ? w.matrices[i] : nullptr));
     if (borrows) return true;
 
     const auto kind = w.repack ? Dialect::repacking_memory() : ggml_backend_cpu_buffer_type();
-    if (kind != nullptr) memory_.reset(ggml_backend_alloc_ctx_tensors_from_buft(context_.get(), kind));
+    if (kind != nullptr)
+      memory_.reset(ggml_backend_alloc_ctx_tensors_from_buft(context_.get(), kind));
     if (!memory_) return false;
     ggml_tensor* const first = tensors_[0];
     if (ternary) Dialect::quantize(static_cast<const float*>(w.matrices[0]), first);
@@ -120,7 +135,8 @@ class Weights {
   bool multiply(std::size_t count, const float* x, std::size_t m, float* y) {
     const auto context = context_for(2 * count + 1);
     ggml_cgraph* graph = ggml_new_graph_custom(context.get(), 2 * count + 1, false);
-    ggml_tensor* tokens = matrix(context.get(), GGML_TYPE_F32, m, static_cast<std::size_t>(tensors_[0]->ne[0]), x);
+    ggml_tensor* tokens =
+        matrix(context.get(), GGML_TYPE_F32, m, static_cast<std::size_t>(tensors_[0]->ne[0]), x);
     for (std::size_t i = 0; i < count; ++i) {
       ggml_tensor* product = ggml_mul_mat(context.get(), tensors_[i], tokens);
       product->data = y;
@@ -138,7 +154,8 @@ class Weights {
     if (w.id >= GGML_TYPE_COUNT) return false;
     const auto type = static_cast<ggml_type>(w.id);
     const char* name = ggml_type_name(type);
-    return name != nullptr && strncasecmp(name, w.format, std::strlen(w.format)) == 0 && Dialect::multiplies(type);
+    return name != nullptr && strncasecmp(name, w.format, std::strlen(w.format)) == 0 &&
+           Dialect::multiplies(type);
   }
 
   int threads_;
@@ -152,7 +169,10 @@ class Weights {
 const char* describe() {
   static std::string text;
   text = Dialect::title();
-  const char* isa = ggml_cpu_has_avx512() != 0 ? ", AVX-512" : ggml_cpu_has_avx2() != 0 ? ", AVX2" : ggml_cpu_has_neon() != 0 ? ", NEON" : nullptr;
+  const char* isa = ggml_cpu_has_avx512() != 0 ? ", AVX-512"
+                    : ggml_cpu_has_avx2() != 0 ? ", AVX2"
+                    : ggml_cpu_has_neon() != 0 ? ", NEON"
+                                               : nullptr;
   return isa != nullptr ? text.append(isa).c_str() : nullptr;
 }
 

@@ -13,25 +13,25 @@ namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
 // Ten sums, as in a kernel, on codes that the compiler must believe to change.
-#define BITMILL_DEFINE_PEAK(isa)                                             \
-  namespace isa {                                                            \
-  double multiply_in_registers(std::size_t rounds) {                         \
-    static const std::uint32_t x[4] = {0x01020304};                          \
-    Words codes = splat(0x01010101U);                                        \
-    Words sums[10] = {};                                                     \
-    for (std::size_t round = 0; round < rounds; ++round) {                   \
-      BITMILL_UNROLL                                                         \
-      for (Words & sum : sums) {                                             \
-        codes = pinned(codes);                                               \
-        sum = Dot::add<false>(sum, codes, x, 0);                             \
-      }                                                                      \
-    }                                                                        \
-    Words total = codes;                                                     \
-    BITMILL_UNROLL                                                           \
-    for (const Words& sum : sums) total = total + sum;                       \
-    benchmark::DoNotOptimize(max_lane(total));                               \
-    return 2.0 * step_weights * lanes * 10 * static_cast<double>(rounds);    \
-  }                                                                          \
+#define BITMILL_DEFINE_PEAK(isa)                                          \
+  namespace isa {                                                         \
+  double multiply_in_registers(std::size_t rounds) {                      \
+    static const std::uint32_t x[4] = {0x01020304};                       \
+    Words codes = splat(0x01010101U);                                     \
+    Words sums[10] = {};                                                  \
+    for (std::size_t round = 0; round < rounds; ++round) {                \
+      BITMILL_UNROLL                                                      \
+      for (Words & sum : sums) {                                          \
+        codes = pinned(codes);                                            \
+        sum = Dot::add<false>(sum, codes, x, 0);                          \
+      }                                                                   \
+    }                                                                     \
+    Words total = codes;                                                  \
+    BITMILL_UNROLL                                                        \
+    for (const Words& sum : sums) total = total + sum;                    \
+    benchmark::DoNotOptimize(max_lane(total));                            \
+    return 2.0 * step_weights * lanes * 10 * static_cast<double>(rounds); \
+  }                                                                       \
   }
 
 BITMILL_DEFINE_PEAK(portable)

@@ -1,5 +1,5 @@
-// How the benchmarks reach a peer. Each lives in a module with its own copies of every library, even
-// the C++ one, so only plain data crosses.
+// How the benchmarks reach a peer. Each lives in a module with its own copies of every library,
+// even the C++ one, so only plain data crosses.
 #pragma once
 
 #include <cstddef>

@@ -27,7 +27,8 @@ std::optional<std::vector<Peer>> load_peers() {
   std::istringstream modules(PEER_MODULES);
   for (std::string path; std::getline(modules, path, ':');) {
     void* module = open_apart(path);
-    const auto* api = module != nullptr ? static_cast<const PeerApi*>(dlsym(module, "bitmill_peer")) : nullptr;
+    const auto* api =
+        module != nullptr ? static_cast<const PeerApi*>(dlsym(module, "bitmill_peer")) : nullptr;
     if (api == nullptr) {
       std::fprintf(stderr, "%s\n", dlerror());
       return std::nullopt;
@@ -35,7 +36,8 @@ std::optional<std::vector<Peer>> load_peers() {
     const std::string name = std::filesystem::path(path).replace_extension().filename();
     const char* description = api->describe();
     if (description == nullptr) {
-      std::fprintf(stderr, "%s was built without vector code; use one compiled for the host\n", name.c_str());
+      std::fprintf(stderr, "%s was built without vector code; use one compiled for the host\n",
+                   name.c_str());
       return std::nullopt;
     }
     benchmark::AddCustomContext("peer " + name, description);

@@ -37,14 +37,16 @@ Entry products(const BlockWorkload& w, std::size_t count, Context& context, std:
   static const auto x = support::random_floats(std::size_t{512} * 14336, 2);
   static std::vector<float> y(std::size_t{512} * 151936);
   const std::size_t rows = w.packed[0].rows(), cols = w.packed[0].cols();
-  return {{pass_over(w.packed, count, context, {x.data(), m, cols}, y.data(), rows)}, 2.0 * static_cast<double>(m * rows * cols * count)};
+  return {{pass_over(w.packed, count, context, {x.data(), m, cols}, y.data(), rows)},
+          2.0 * static_cast<double>(m * rows * cols * count)};
 }
 
 void batch_sizes(benchmark::State& state, Format format) {
   auto context = Context::create({.threads = threads});
   const BlockWorkload w(format, n, k);
   std::map<std::string, Entry> entries;
-  for (const std::size_t m : {1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U, 9U, 12U, 13U, 16U, 17U, 24U, 32U, 33U, 64U})
+  for (const std::size_t m :
+       {1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U, 9U, 12U, 13U, 16U, 17U, 24U, 32U, 33U, 64U})
     entries[(m < 10 ? "M=0" : "M=") + std::to_string(m)] = products(w, w.count_for(m), *context, m);
   compare(state, entries);
 }
@@ -56,7 +58,8 @@ void shapes(benchmark::State& state, Format format) {
   for (const auto& [rows, cols] : {std::pair{n, k}, {14336, 4096}, {4096, 14336}, {151936, 2048}}) {
     const BlockWorkload& w = workloads.emplace_back(format, rows, cols);
     for (const std::size_t m : {1U, 8U, 512U}) {
-      entries["M=" + std::to_string(m) + ":" + std::to_string(rows) + "x" + std::to_string(cols)] = products(w, w.count_for(m), *context, m);
+      entries["M=" + std::to_string(m) + ":" + std::to_string(rows) + "x" + std::to_string(cols)] =
+          products(w, w.count_for(m), *context, m);
     }
   }
   compare(state, entries);
@@ -69,12 +72,15 @@ void thread_counts(benchmark::State& state, std::size_t size, std::size_t m) {
   std::map<std::string, Entry> entries;
   for (const unsigned count : {1U, 2U, 8U}) {
     Entry entry = products(w, 1, contexts.emplace_back(*Context::create({count})), m);
-    const std::size_t repeats = std::clamp<std::size_t>(static_cast<std::size_t>(4e9 / entry.amount), 1, 1000);
+    const std::size_t repeats =
+        std::clamp<std::size_t>(static_cast<std::size_t>(4e9 / entry.amount), 1, 1000);
     entries["threads=" + std::to_string(count)] = {{[repeats, once = entry.contender.pass] {
-      bool right = true;
-      for (std::size_t i = 0; i < repeats; ++i) right = once() && right;
-      return right;
-    }}, entry.amount * static_cast<double>(repeats)};
+                                                     bool right = true;
+                                                     for (std::size_t i = 0; i < repeats; ++i)
+                                                       right = once() && right;
+                                                     return right;
+                                                   }},
+                                                   entry.amount * static_cast<double>(repeats)};
   }
   compare(state, entries);
 }
@@ -105,7 +111,8 @@ int main(int argc, char** argv) {
   if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
   const auto add = [](const char* title, auto measure, std::initializer_list<Format> list) {
     for (const Format format : list)
-      add_rounds(std::string(title).append(name(format)), [=](benchmark::State& state) { measure(state, format); });
+      add_rounds(std::string(title).append(name(format)),
+                 [=](benchmark::State& state) { measure(state, format); });
   };
   using enum Format;
   add("batch/", batch_sizes, {Q4_0, Q4_K, IQ2_XS, F16});

@@ -29,18 +29,22 @@ struct Cell {
   std::size_t cols = k;
 
   std::string title() const {
-    return std::string(name(activations)) + "/zeros=" + std::to_string(zeros) + "/empty=" + std::to_string(empty_tiles) +
-           "/M=" + std::to_string(m) + "/" + std::to_string(rows) + "x" + std::to_string(cols);
+    return std::string(name(activations)) + "/zeros=" + std::to_string(zeros) +
+           "/empty=" + std::to_string(empty_tiles) + "/M=" + std::to_string(m) + "/" +
+           std::to_string(rows) + "x" + std::to_string(cols);
   }
 };
 
 std::vector<Cell> all_cells() {
   using enum Activations;
-  std::vector<Cell> cells{{int8, 40, 0, 1}, {int8, 40, 0, 8}, {ternary, 40, 0, 512}, {f32, 40, 0, 1}, {int8, 40, 75, 1}, {int8, 40, 75, 512}};
+  std::vector<Cell> cells{{int8, 40, 0, 1}, {int8, 40, 0, 8},  {ternary, 40, 0, 512},
+                          {f32, 40, 0, 1},  {int8, 40, 75, 1}, {int8, 40, 75, 512}};
   for (const int zeros : {40, 70, 80, 90, 95, 99})
     cells.insert(cells.end(), {{int8, zeros, 0, 512}, {f32, zeros, 0, 512}});
   for (const std::size_t m : {1U, 512U})  // BitNet 2B4T
-    cells.insert(cells.end(), {{int8, 40, 0, m, 2560, 2560}, {int8, 40, 0, m, 6912, 2560}, {int8, 40, 0, m, 2560, 6912}});
+    cells.insert(
+        cells.end(),
+        {{int8, 40, 0, m, 2560, 2560}, {int8, 40, 0, m, 6912, 2560}, {int8, 40, 0, m, 2560, 6912}});
   return cells;
 }
 
@@ -56,8 +60,10 @@ std::size_t copies_for(std::size_t m, std::size_t bytes) {
 /// Each thread takes some rows of W. X and Y are transposed on the way, which is its faster form.
 Pass eigen_sparse_pass(const Cell& cell, const std::vector<float>& floats, TernaryWorkload& load) {
   using Dense = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
-  const auto m = static_cast<Eigen::Index>(cell.m), rows = static_cast<Eigen::Index>(cell.rows), cols = static_cast<Eigen::Index>(cell.cols);
-  const Eigen::SparseMatrix<float, Eigen::RowMajor> w = Eigen::Map<const Dense>(floats.data(), rows, cols).sparseView();
+  const auto m = static_cast<Eigen::Index>(cell.m), rows = static_cast<Eigen::Index>(cell.rows),
+             cols = static_cast<Eigen::Index>(cell.cols);
+  const Eigen::SparseMatrix<float, Eigen::RowMajor> w =
+      Eigen::Map<const Dense>(floats.data(), rows, cols).sparseView();
   return [&load, w, m, rows, cols] {
     const Dense x = Eigen::Map<const Dense>(load.x.data(), m, cols).transpose();
     std::vector<std::jthread> workers;
@@ -71,7 +77,8 @@ Pass eigen_sparse_pass(const Cell& cell, const std::vector<float>& floats, Terna
   };
 }
 
-std::map<std::string, Rival> rivals_for(const Cell& cell, const std::vector<Peer>& peers, Context& context, TernaryWorkload& load) {
+std::map<std::string, Rival> rivals_for(const Cell& cell, const std::vector<Peer>& peers,
+                                        Context& context, TernaryWorkload& load) {
   std::map<std::string, Rival> rivals;
   const std::size_t copies = load.copies.size();
   const std::vector<float> floats = load.trits.floats();
@@ -81,8 +88,11 @@ std::map<std::string, Rival> rivals_for(const Cell& cell, const std::vector<Peer
   } else if (cell.activations != Activations::f32) {
     const void* matrix = floats.data();
     for (const Peer& peer : peers) {
-      const LoadedWeights loaded(peer, {nullptr, 0, cell.rows, cell.cols, &matrix, copies, false, threads});
-      if (loaded.ok()) rivals[peer.name] = {{loaded.pass(copies, {load.x.data(), cell.m, cell.cols}, load.y.data())}, copies};
+      const LoadedWeights loaded(
+          peer, {nullptr, 0, cell.rows, cell.cols, &matrix, copies, false, threads});
+      if (loaded.ok())
+        rivals[peer.name] = {
+            {loaded.pass(copies, {load.x.data(), cell.m, cell.cols}, load.y.data())}, copies};
     }
   } else {
     if (cell.zeros >= 70) rivals["eigen"] = {{eigen_sparse_pass(cell, floats, load)}, 1};
@@ -108,7 +118,8 @@ void measure(benchmark::State& state, const Cell& cell, const std::vector<Peer>&
   const std::size_t weights = cell.rows * cell.cols;
   const std::size_t copies =
       copies_for(cell.m, weights / 4 * static_cast<std::size_t>(100 - cell.empty_tiles) / 100);
-  TernaryWorkload load(cell.zeros / 100.0, cell.empty_tiles / 100.0, copies, cell.m, cell.rows, cell.cols);
+  TernaryWorkload load(cell.zeros / 100.0, cell.empty_tiles / 100.0, copies, cell.m, cell.rows,
+                       cell.cols);
   if (!load.pass(*context, 1, 1, {Activations::f32})())
     return state.SkipWithError("the product failed");
   const std::vector<float> exact(load.y.data(), load.y.data() + cell.rows);
@@ -120,7 +131,8 @@ void measure(benchmark::State& state, const Cell& cell, const std::vector<Peer>&
   const auto take_turn = [&](const std::string& title, Rival& rival, double error_limit) {
     std::fill(load.y.begin(), load.y.end(), 0.0F);
     const bool ran = rival.contender.take_turn();
-    state.counters[title] = 2e-9 * static_cast<double>(cell.m * weights * rival.products) / rival.contender.best_seconds;
+    state.counters[title] = 2e-9 * static_cast<double>(cell.m * weights * rival.products) /
+                            rival.contender.best_seconds;
     return ran && relative_error(load.y, exact) < error_limit;
   };
   for ([[maybe_unused]] auto round : state) {
@@ -146,7 +158,8 @@ int main(int argc, char** argv) {
   benchmark::AddCustomContext("OpenBLAS", openblas_get_config());
 #endif
   for (const Cell& cell : all_cells())
-    add_rounds(cell.title(), [cell, &peers](benchmark::State& state) { measure(state, cell, *peers); });
+    add_rounds(cell.title(),
+               [cell, &peers](benchmark::State& state) { measure(state, cell, *peers); });
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
 }

@@ -18,7 +18,8 @@ struct TernaryWorkload {
   std::vector<float> x;
   std::vector<float> y;
 
-  TernaryWorkload(double zeros, double empty_tiles, std::size_t count, std::size_t most_tokens, std::size_t rows = n, std::size_t cols = k)
+  TernaryWorkload(double zeros, double empty_tiles, std::size_t count, std::size_t most_tokens,
+                  std::size_t rows = n, std::size_t cols = k)
       : trits(support::random_trits(rows, cols, zeros, empty_tiles, 1)),
         x(support::random_floats(most_tokens * cols, 2)),
         y(most_tokens * rows) {
@@ -32,7 +33,8 @@ struct TernaryWorkload {
   Pass pass(Context& context, std::size_t m, std::size_t count, MatmulOptions options) {
     return [this, &context, m, count, options] {
       return std::all_of(copies.data(), copies.data() + count, [&](const TernaryWeights& w) {
-        return matmul(context, {x.data(), m, trits.cols}, w, {y.data(), m, trits.rows}, options).ok();
+        return matmul(context, {x.data(), m, trits.cols}, w, {y.data(), m, trits.rows}, options)
+            .ok();
       });
     };
   }

@@ -26,7 +26,7 @@ inline void wait_for_quiet() {
 struct Contender {
   Pass pass;
   double best_seconds = std::numeric_limits<double>::infinity();
-bool retired = false;
+  bool retired = false;
 
   /// Runs for at least `least_seconds`, and at least twice unless a pass is long.
   bool take_turn(double least_seconds = 0.06) {

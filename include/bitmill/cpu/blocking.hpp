@@ -15,7 +15,8 @@ namespace bitmill::detail {
 struct Blocking {
   bool streaming = false;
   bool fused = false;
-  bool staged = false;  ///< Each step's columns of X are first copied side by side.
+  bool staged = false;    ///< Each step's columns of X are first copied side by side.
+  bool trickles = false;  ///< See Trickle.
   std::size_t tokens = 0;
   std::size_t rows = 0;
   std::size_t cols = 0;
@@ -35,7 +36,10 @@ inline constexpr std::size_t least_item = std::size_t{1} << 16;
 
 /// In bytes: about what a row's stream consumes while memory answers.
 inline constexpr std::size_t least_lookahead = 320;
-inline constexpr std::size_t bundle_lookahead = 1024;
+inline constexpr std::size_t bundle_lookahead = 1280;
+
+/// A longer step would prefetch more than L1 has room for.
+inline constexpr std::size_t streaming_cols = 512;
 
 /// An odd number of cache lines, so that successive rows fall in different cache sets.
 constexpr std::size_t spread_stride(std::size_t bytes) {
@@ -64,6 +68,8 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
   } else if (plan.streaming) {
     // A whole step ahead, so that the next one arrives while the tiles of this one are multiplied.
     plan.rows = method.band_rows;
+    if (kernels.quantize) plan.cols = (std::min)(plan.cols, streaming_cols);
+    plan.trickles = kernels.quantize && kernels.bundle != 1;
     plan.lookahead = (std::max)(w.length * plan.cols / k, least_lookahead);
   } else {
     plan.tokens = token_block(m, kernels.token_bytes(plan.cols), method.tile_tokens);

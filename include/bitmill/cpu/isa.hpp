@@ -55,8 +55,8 @@ constexpr bool has_quad_dots(Isa isa) {
   return isa != Isa::portable && isa != Isa::avx2 && isa != Isa::avx512 && isa != Isa::neon;
 }
 
-/// The decoders are not compiled again for VNNI, so a kernel with one inside it cannot use VNNI. That
-/// is the kernel for a lone token, which waits for memory or for the decoder in any case.
+/// The decoders are not compiled again for VNNI, so a kernel with one inside it cannot use VNNI.
+/// That is the kernel for a lone token, which waits for memory or for the decoder in any case.
 constexpr Isa isa_for_one_token(Isa isa) {
   if (isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt) return Isa::avx512;
   return isa == Isa::avx_vnni ? Isa::avx2 : isa;

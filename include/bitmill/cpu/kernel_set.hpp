@@ -5,9 +5,19 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 
 namespace bitmill::detail {
+
+/// Prefetches that the kernels issue a few at a time, between their multiplications. In one burst
+/// they would stall the core for as long as memory takes to answer.
+struct Trickle {
+  static constexpr std::size_t cols = 32;  ///< How often a kernel comes by.
+
+  std::uintptr_t address = 0;
+  std::size_t bytes = 0;  ///< Each time, in each of a band's rows.
+};
 
 /// Some columns of as many rows of W as a kernel takes. In packed weights, each of these "rows" is
 /// a bundle of them.
@@ -18,6 +28,7 @@ struct Band {
   std::size_t first_col;
   std::size_t cols;
   std::size_t lookahead;  ///< How many bytes ahead of its reads in each row the kernel prefetches.
+  Trickle* trickle;       ///< Where it has bytes, unpacking prefetches nothing.
 
   constexpr const std::byte* row(std::size_t index) const {
     return first_row + (index < rows ? index : rows - 1) * row_distance;
@@ -30,9 +41,9 @@ inline constexpr std::size_t max_lanes = 16;
 /// A panel stays in L1 while every token passes it, and must leave room for them.
 inline constexpr std::size_t panel_budget = 16 * 1024;
 
-/// A lone token reads this many streams of packed weights, and so many columns of each in turn.
+/// A lone token reads this many bundles in turn, since memory delivers several streams faster than
+/// one.
 inline constexpr std::size_t streams_of_bundles = 4;
-inline constexpr std::size_t stream_turn = 512;
 
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
 /// of X), each given from the band's first column.
@@ -63,6 +74,12 @@ struct Method {
     std::size_t width = (std::min)(tile_tokens, left <= tile_tokens ? left : (left + 1) / 2);
     while (multiply[width] == nullptr) --width;
     return width;
+  }
+
+  constexpr std::size_t tiles_for(std::size_t tokens) const {
+    std::size_t tiles = 0;
+    for (; tokens != 0; tokens -= next_tile(tokens)) ++tiles;
+    return tiles;
   }
 
   /// Multiplies a band by `count` tokens, which `token_at(index)` finds.

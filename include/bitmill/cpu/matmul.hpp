@@ -52,7 +52,7 @@ Status multiply(Context& context, const Result<Operands>& in, Format format,
   if (in->cols == 0) return clear(in->y);
 
   const Isa isa = in->x.count == 1 ? isa_for_one_token(context.isa()) : context.isa();
-const KernelSet& kernels = find_kernels(isa, *activations == Activations::int8);
+  const KernelSet& kernels = find_kernels(isa, *activations == Activations::int8);
   return with_sole_use(**state, [&] { return run(**state, *in, kernels); });
 }
 

@@ -49,6 +49,8 @@ class Product {
         method_(blocking_.fused ? kernels.fused : kernels.from_panel),
         bundle_(kernels.bundle),
         width_(method_.band_rows / bundle_),
+        trickle_stride_(blocking_.trickles ? in_.w.length * Trickle::cols / in_.cols : 0),
+        trickle_bytes_(ceil_div(trickle_stride_, method_.tiles_for(blocking_.tokens))),
         tokens_(in_.x),
         stage_stride_(blocking_.staged ? spread_stride(kernels.token_bytes(kernels.panel_cols))
                                        : 0) {}
@@ -163,7 +165,8 @@ class Product {
             rows.count,
             cols.begin,
             cols.size(),
-            blocking_.lookahead};
+            blocking_.lookahead,
+            nullptr};
   }
 
   /// Rows of floats are often a power of two apart, and would evict each other from the cache.
@@ -175,7 +178,14 @@ class Product {
     }
   }
 
-  void multiply_band(Range tokens, const Band& band, const Workspace& space, float* sums) const {
+  void multiply_band(Range tokens, Band band, const Workspace& space, float* sums) const {
+    Trickle trickle;
+    if (blocking_.trickles) {
+      trickle = {reinterpret_cast<std::uintptr_t>(band.first_row) +
+                     band.first_col / Trickle::cols * trickle_stride_ + band.lookahead,
+                 trickle_bytes_};
+    }
+    band.trickle = &trickle;
     if (!blocking_.fused) kernels_.unpack(band, space.panel);
 
     const InputRows from =
@@ -217,8 +227,10 @@ class Product {
   const Blocking blocking_;
   const Method<Multiply>& method_;
   const std::size_t bundle_;
-  const std::size_t width_;  // of a band
-  InputRows tokens_;         // X in the form that the kernels read
+  const std::size_t width_;           // of a band
+  const std::size_t trickle_stride_;  // the bytes of Trickle::cols columns
+  const std::size_t trickle_bytes_;   // each tile's share of them
+  InputRows tokens_;                  // X in the form that the kernels read
   const std::size_t stage_stride_;
 };
 

@@ -80,6 +80,7 @@ void multiply_paired(const Band& band, const std::byte* panel, const std::byte* 
                      float* sums) {
   constexpr std::size_t unrolled = (std::min)(S.run, std::size_t{8});
   constexpr std::size_t steps = S.steps();
+  Trickler trickler(band);
   const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
   for (std::size_t block = 0; block < band.cols / S.weights; ++block, w += panel_vectors) {
     BlockTile<S, Tokens> tile(tokens, block);
@@ -88,6 +89,7 @@ void multiply_paired(const Band& band, const std::byte* panel, const std::byte* 
       PairTile<Tokens> pairs;
       BITMILL_NO_UNROLL
       for (std::size_t first = 0; first < S.run; first += unrolled) {
+        if ((run + first) * step_weights % Trickle::cols == 0) trickler.next();
         BITMILL_UNROLL
         for (std::size_t i = 0; i < unrolled; i += 2) {
           pairs.add(
@@ -97,10 +99,11 @@ void multiply_paired(const Band& band, const std::byte* panel, const std::byte* 
       }
       BITMILL_UNROLL
       for (std::size_t i = 0; i < Tokens * panel_vectors; ++i)
-        tile.sums[i].add_run(pairs[i], w[i % panel_vectors].group_scale_at(run));
+        tile.sums[i].add_run(pairs[i], w[i % panel_vectors].group_scale_at(run * step_weights));
     }
     tile.finish(w, sums);
   }
+  trickler.hand_on();
 }
 
 template <Format F, Storage S, std::size_t... T>

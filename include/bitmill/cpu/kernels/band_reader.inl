@@ -22,6 +22,30 @@ struct BandReader {
   }
 };
 
+/// Carries out a band's Trickle for one tile.
+class Trickler {
+ public:
+  BITMILL_INLINE explicit Trickler(const Band& band)
+      : band_(band), address_(band.trickle->address), bytes_(band.trickle->bytes) {}
+
+  BITMILL_INLINE void next() {
+    for (std::size_t at = 0; at < bytes_; at += cache_line) {
+      BITMILL_UNROLL
+      for (std::size_t row = 0; row < panel_vectors * lanes / bundle_rows; ++row)
+        prefetch<1>(address_ + at + row * band_.row_distance);
+    }
+    address_ += bytes_;
+  }
+
+  /// Leaves the rest to the next tile.
+  BITMILL_INLINE void hand_on() const { band_.trickle->address = address_; }
+
+ private:
+  const Band& band_;
+  std::uintptr_t address_;
+  std::size_t bytes_;
+};
+
 /// One row a lane, a block at a time.
 template <Format F, Storage S>
 struct BlockReader {
@@ -43,9 +67,12 @@ struct BlockReader {
   }
 
   /// The vectors of a bundle each prefetch their share of it.
+  BITMILL_INLINE void prefetch_for(std::size_t block) const {
+    prefetch<lanes * layout.bytes>(ahead + block * block_bytes);
+  }
+
   BITMILL_INLINE void decode(std::size_t block, auto& sink) const {
     const std::size_t at = block * block_bytes;
-    prefetch<lanes * layout.bytes>(ahead + at);
     const BundledBlocks<F, S> in{words + at, spare + at};
     if constexpr (S == Storage::expanded) {
       decode_expanded<F>(in, sink);
@@ -61,8 +88,9 @@ struct BlockReader<F, Storage::plain> {
 
   BITMILL_INLINE BlockReader(const Band& band, std::size_t first_row) : reader(band, first_row) {}
 
+  BITMILL_INLINE void prefetch_for(std::size_t block) const { reader.prefetch_for(block); }
+
   BITMILL_INLINE void decode(std::size_t block, auto& sink) const {
-    reader.prefetch_for(block);
     Policy<F>::decode(Blocks{reader.rows, block * layout_of<F>.bytes}, sink);
   }
 };

@@ -9,13 +9,13 @@ struct BundledBlocks {
   const std::byte* spare;
 
   BITMILL_INLINE Words word(std::size_t offset) const {
-    const std::size_t shifted = offset + 4 - cut.lead;  // counts from a word before the first
-    if (shifted % 4 == 0) return whole(shifted / 4 - 1);
-    const int shift = static_cast<int>(8 * (shifted % 4));
-    const Words low = shifted < 4 ? spare_bytes() << static_cast<int>(32 - 8 * cut.spare)
-                                  : whole(shifted / 4 - 1);
-    const Words high = shifted / 4 == cut.words ? spare_bytes() : whole(shifted / 4);
-    return (low >> shift) | (high << (32 - shift));
+    const std::size_t past = (offset + 4 - cut.lead) % 4;  // from the start of a stored word
+    if (past == 0) return whole(offset);
+    const Words low = offset < cut.lead ? spare_bytes() << static_cast<int>(32 - 8 * cut.spare)
+                                        : whole(offset - past);
+    const Words high =
+        offset + 4 - past == cut.lead + 4 * cut.words ? spare_bytes() : whole(offset + 4 - past);
+    return (low >> static_cast<int>(8 * past)) | (high << static_cast<int>(32 - 8 * past));
   }
 
   BITMILL_INLINE Words first_byte() const {
@@ -33,8 +33,8 @@ struct BundledBlocks {
   }
 
  private:
-  BITMILL_INLINE Words whole(std::size_t index) const {
-    return as_words(load_floats(words + 4 * bundle_rows * index));
+  BITMILL_INLINE Words whole(std::size_t offset) const {
+    return as_words(load_floats(words + bundle_rows * (offset - cut.lead)));
   }
 
   /// The spare bytes, cut into what load_along takes for rows.
@@ -63,9 +63,9 @@ BITMILL_INLINE void decode_expanded(const auto& in, auto& out) {
     const Words scales = in.word(4 + 4 * four);
     BITMILL_UNROLL
     for (std::size_t i = 0; i < layout.group / 4; ++i) {
-      const std::size_t first = 4 * layout.group * four;
-      const Strip bytes = in.strip(4 + groups + first / 2 + i / 2 * 16);
-      out.codes(first + 16 * i, translated_nibbles(bytes, i % 2, Policy<F>::levels),
+      const Strip bytes = in.strip(4 + groups + 2 * layout.group * four + i / 2 * 16);
+      out.codes(4 * layout.group * four + 16 * i,
+                translated_nibbles(bytes, i % 2, Policy<F>::levels),
                 byte_as_pair(scales, 16 * i / layout.group));
     }
   }

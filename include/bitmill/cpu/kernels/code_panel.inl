@@ -11,11 +11,15 @@ static_assert(panel_rows % bundle_rows == 0);
 template <CodeShape S>
 struct BlockFactors {
   Floats factors[S.offset ? 2 : 1];
-  Words minimum_bytes[(std::max)(S.minimums() / 4, std::size_t{1})];
+  Words minimum_pairs[(std::max)(S.minimums() / 2,
+                                 std::size_t{1})];  // as in ActivationBlock::sums_at
 
   BITMILL_INLINE void scale(Floats value) { factors[0] = value; }
   BITMILL_INLINE void offset(Floats value) { factors[1] = value; }
-  BITMILL_INLINE void minimums(std::size_t index, Words bytes) { minimum_bytes[index] = bytes; }
+  BITMILL_INLINE void minimums(std::size_t index, Words bytes) {
+    minimum_pairs[2 * index] = bytes & splat(0x00FF00FFU);
+    minimum_pairs[2 * index + 1] = (bytes >> 8) & splat(0x00FF00FFU);
+  }
 };
 
 /// A block in memory, and the sink that writes it.
@@ -25,7 +29,8 @@ struct CodeBlock : BlockFactors<S> {
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip) {
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 4; ++i) words[k / step_weights + i] = strip.word[i];
+    for (std::size_t i = 0; i < 4; ++i)
+      skip_bytes(words, k * (sizeof(Words) / step_weights))[i] = strip.word[i];
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words scale) {
@@ -33,9 +38,9 @@ struct CodeBlock : BlockFactors<S> {
     if (k % S.group == 0) words[S.steps() + k / S.group] = scale;
   }
 
-  /// As a pair.
-  BITMILL_INLINE Words group_scale_at(std::size_t step) const {
-    if constexpr (S.group != 0) return words[S.steps() + step * step_weights / S.group];
+  /// Of the group that holds weight `k`.
+  BITMILL_INLINE Words group_scale_at(std::size_t k) const {
+    if constexpr (S.group != 0) return words[S.steps() + k / S.group];
     return splat(0x00010001U);
   }
 };
@@ -63,11 +68,13 @@ template <Format F, Storage S>
 BITMILL_NOINLINE void unpack_codes(const Band& band, std::byte* panel) {
   constexpr std::size_t parts = layout_of<F>.weights / layout_of<F>.rounded;
   const std::size_t blocks = band.cols / layout_of<F>.weights;
+  const bool prefetches = S == Storage::plain || band.trickle->bytes == 0;
   BITMILL_NO_UNROLL
   for (std::size_t vector = 0; vector < panel_vectors; ++vector) {
     const BlockReader<F, S> reader(band, vector * lanes);
     auto* out = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel) + vector;
     for (std::size_t block = 0; block < blocks; ++block, out += parts * panel_vectors) {
+      if (prefetches) reader.prefetch_for(block);
       if constexpr (parts == 1) {
         reader.decode(block, *out);
       } else {

@@ -24,14 +24,14 @@ template <std::size_t Interleave, CodeShape S>
 void expand_block(const CodeBlock<S>& block, int zero, Column* out, std::size_t vector) {
   const Words zeros = splat_byte(static_cast<std::uint32_t>(zero));
   for (std::size_t k = 0; k < S.weights; k += 16) {
-    const Words group_scale = block.group_scale_at(k / step_weights);
+    const Words group_scale = block.group_scale_at(k);
     const Floats scale = block.factors[0] *
                          (S.float_groups ? as_floats(group_scale) : byte_to_float(group_scale, 0));
     Floats offset = splat(0.0F);
     if constexpr (S.offset) offset = block.factors[1];
     if constexpr (S.minimums() != 0) {
       const std::size_t group = k / S.group;
-      offset = offset * byte_to_float(block.minimum_bytes[group / 4], group % 4);
+      offset = offset * byte_to_float(block.minimum_pairs[group / 4 * 2 + group % 2], group & 2);
     }
     BITMILL_UNROLL
     for (std::size_t i = 0; i < 16; ++i) {

@@ -12,10 +12,14 @@ class BlockSum {
     start_run(x, 0);
   }
 
-  BITMILL_INLINE void add(const Token& x, std::size_t step, Words codes, Words group_scale) {
-    if (S.runs() != 1 && step % S.run == 0) start_run(x, step / S.run);
-    sums_ = Dot::add<S.signed_codes>(sums_, codes, x.words, step);
-    if (S.runs() != 1 && step % S.run == S.run - 1) add_run(sums_, group_scale);
+  /// Adds step `i` of the strip that begins at weight `k`.
+  BITMILL_INLINE void add(const Token& x, std::size_t k, std::size_t i, Words codes,
+                          Words group_scale) {
+    constexpr std::size_t run_weights = S.run * step_weights;
+    const std::size_t within = (k + i * step_weights) % run_weights;
+    if (S.runs() != 1 && within == 0) start_run(x, k / run_weights + i / S.run);
+    sums_ = Dot::add<S.signed_codes>(sums_, codes, skip_bytes(x.words, k), i);
+    if (S.runs() != 1 && within + step_weights == run_weights) add_run(sums_, group_scale);
   }
 
   /// For a kernel that sums a whole run itself.
@@ -49,11 +53,8 @@ class BlockSum {
     if constexpr (S.group == 0) return as_floats(splat(x.words[Token::sums_at(0)]));
     Words sum = splat(0U);
     BITMILL_UNROLL
-    for (std::size_t pair = 0; pair < Token::sum_count; ++pair) {
-      const Words minimums =
-          (w.minimum_bytes[pair / 2] >> (pair % 2 == 0 ? 0 : 8)) & splat(0x00FF00FFU);
-      sum = sum + widen_pairs(splat(x.words[Token::sums_at(pair)]), minimums);
-    }
+    for (std::size_t pair = 0; pair < Token::sum_count; ++pair)
+      sum = sum + widen_pairs(splat(x.words[Token::sums_at(pair)]), w.minimum_pairs[pair]);
     return to_floats(sum);
   }
 
@@ -78,9 +79,9 @@ struct MultiplyingSink : BlockFactors<S> {
       row_sum = finish();
       block.start(*++x);
     }
-    const std::size_t first = (Parts != 1 ? k % S.weights : k) / 16 * 4;
+    if constexpr (Parts != 1) k %= S.weights;
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 4; ++i) block.add(*x, first + i, strip.word[i], group_scale);
+    for (std::size_t i = 0; i < 4; ++i) block.add(*x, k, i, strip.word[i], group_scale);
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip) {
@@ -90,29 +91,45 @@ struct MultiplyingSink : BlockFactors<S> {
   BITMILL_INLINE Floats finish() const { return block.finish(*x, *this, row_sum); }
 };
 
-/// In place a band is one vector of rows. Packed, it is several bundles that take turns, since
-/// memory delivers several streams faster than one.
+/// Adds some blocks of a vector of rows, times one token, to their sums.
 template <Format F, Storage S>
-void multiply_codes_fused(const Band& band, const std::byte* /*panel*/,
-                          const std::byte* const* tokens, float* sums) {
+BITMILL_INLINE void multiply_blocks(const BlockReader<F, S>& reader, Range blocks,
+                                    const std::byte* token, float* sums) {
   constexpr CodeShape shape = shape_of(layout_of<F>, Dot::kind);
   constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
-  const auto* x = reinterpret_cast<const ActivationBlock<shape>*>(tokens[0]);
-  const std::size_t blocks = band.cols / layout_of<F>.weights;
-  const std::size_t turn = S == Storage::plain ? blocks : stream_turn / layout_of<F>.weights;
-  const std::size_t rows = S == Storage::plain ? lanes : band.rows * bundle_rows;
+  Floats sum = load_floats(sums);
+  for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
+    if constexpr (S == Storage::plain) reader.prefetch_for(block);
+    MultiplyingSink<shape, parts> sink(
+        reinterpret_cast<const ActivationBlock<shape>*>(token) + block * parts, sum);
+    reader.decode(block, sink);
+    sum = sink.finish();
+  }
+  store_floats(sums, sum);
+}
 
-  for (std::size_t first = 0; first < blocks; first += turn) {
-    const std::size_t end = (std::min)(first + turn, blocks);
-    for (std::size_t row = 0; row < rows; row += lanes) {
-      const BlockReader<F, S> reader(band, row);
-      Floats sum = load_floats(sums + row);
-      for (std::size_t block = first; block < end; ++block) {
-        MultiplyingSink<shape, parts> sink(x + block * parts, sum);
-        reader.decode(block, sink);
-        sum = sink.finish();
+/// In place a band is one vector of rows. Packed, it is several bundles whose vectors take short
+/// turns, and each turn prefetches a little of every bundle.
+template <Format F, Storage S>
+void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
+                          const std::byte* const* tokens, float* sums) {
+  const Band band = columns;
+  const Range all{0, band.cols / layout_of<F>.weights};
+  if constexpr (S == Storage::plain) {
+    (multiply_blocks<F, S>)(BlockReader<F, S>(band, 0), all, tokens[0], sums);
+  } else {
+    constexpr std::size_t bytes = stored_layout<F, S>.bytes;
+    constexpr std::size_t turn = (std::max)(std::size_t{1}, 72 / bytes);
+    constexpr std::size_t share = turn * bytes * lanes / streams_of_bundles;
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.first_row) + band.lookahead;
+    for (std::size_t first = 0; first < all.end; first += turn) {
+      for (std::size_t row = 0; row < band.rows * bundle_rows; row += lanes, ahead += share) {
+        BITMILL_UNROLL
+        for (std::size_t i = 0; i < streams_of_bundles; ++i)
+          prefetch<share>(ahead + i * band.row_distance);
+        (multiply_blocks<F, S>)(BlockReader<F, S>(band, row), all.piece(first, turn), tokens[0],
+                                sums + row);
       }
-      store_floats(sums + row, sum);
     }
   }
 }
@@ -134,10 +151,16 @@ struct BlockTile {
   BITMILL_INLINE void finish(const CodeBlock<S>* w, float* row_sums) const {
     BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
-      float* sum = row_sums + i * lanes;
-      store_floats(sum,
-                   sums[i].finish(*x[i / panel_vectors], w[i % panel_vectors], load_floats(sum)));
+    for (std::size_t t = 0; t < Tokens; ++t, row_sums += panel_rows) {
+      // A store between the vectors would have the token's factors loaded again.
+      Floats finished[panel_vectors];
+      BITMILL_UNROLL
+      for (std::size_t v = 0; v < panel_vectors; ++v)
+        finished[v] =
+            sums[t * panel_vectors + v].finish(*x[t], w[v], load_floats(row_sums + v * lanes));
+      BITMILL_UNROLL
+      for (std::size_t v = 0; v < panel_vectors; ++v)
+        store_floats(row_sums + v * lanes, finished[v]);
     }
   }
 };
@@ -152,12 +175,14 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
   constexpr std::size_t parts = S.steps() / unrolled;
 
   const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
+  Trickler trickler(band);
   const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
   const std::size_t blocks = band.cols / S.weights;
   for (std::size_t block = 0; block < blocks; ++block, w += panel_vectors) {
     BlockTile<S, Tokens> tile(x.data(), block);
     BITMILL_NO_UNROLL
     for (std::size_t part = 0; part < parts; ++part) {
+      if (part * unrolled * step_weights % Trickle::cols == 0) trickler.next();
       BITMILL_UNROLL
       for (std::size_t first = 0; first < unrolled; first += stride) {
         BITMILL_UNROLL
@@ -165,13 +190,15 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
           const CodeBlock<S>& codes = w[i % panel_vectors];
           BITMILL_UNROLL
           for (std::size_t j = 0; j < stride; ++j) {
-            const std::size_t step = part * unrolled + first + j;
-            tile.sums[i].add(*tile.x[i / panel_vectors], step, codes.words[step],
-                             codes.group_scale_at(step));
+            const std::size_t step = first + j;
+            const std::size_t k = part * unrolled * step_weights + step / 4 * 16;
+            tile.sums[i].add(*tile.x[i / panel_vectors], k, step % 4,
+                             codes.words[part * unrolled + step], codes.group_scale_at(k));
           }
         }
       }
     }
     tile.finish(w, sums);
   }
+  trickler.hand_on();
 }

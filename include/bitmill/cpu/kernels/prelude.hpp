@@ -15,6 +15,7 @@
 #include "bitmill/core/compiler.hpp"
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/core/half.hpp"
+#include "bitmill/core/range.hpp"
 #include "bitmill/cpu/code_shape.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
 #include "bitmill/cpu/packed_layout.hpp"
