@@ -3,6 +3,9 @@ bitmill_need_eigen()
 add_executable(bitmill_quickstart quickstart.cpp)
 target_link_libraries(bitmill_quickstart PRIVATE bitmill_own)
 
+add_executable(bitmill_ternarize ternarize.cpp)
+target_link_libraries(bitmill_ternarize PRIVATE bitmill_own)
+
 add_executable(bitmill_demo demo/main.cpp demo/trial.cpp demo/exact_product.cpp)
 target_link_libraries(bitmill_demo PRIVATE bitmill_own Eigen3::Eigen)
 target_compile_definitions(bitmill_demo PRIVATE SAMPLE_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/sample.gguf")
