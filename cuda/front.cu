@@ -2,7 +2,7 @@
 #include <bitmill/cuda.hpp>
 #include <bitmill/gpu/dispatch.hpp>
 
-#include "bitmill/cpu/matmul_checks.hpp"
+#include "bitmill/core/rows.hpp"
 #include "bitmill/formats/weight_rows.hpp"
 #include "dense/dense.hpp"
 #include "family.hpp"

@@ -31,10 +31,7 @@ BITMILL_DEVICE unsigned warp() { return threadIdx.x / 32; }
 BITMILL_DEVICE unsigned threads() { return blockDim.x; }
 BITMILL_DEVICE unsigned block_x() { return blockIdx.x; }
 BITMILL_DEVICE unsigned block_y() { return blockIdx.y; }
-BITMILL_DEVICE unsigned block_z() { return blockIdx.z; }
-BITMILL_DEVICE unsigned blocks_x() { return gridDim.x; }
 BITMILL_DEVICE unsigned blocks_y() { return gridDim.y; }
-BITMILL_DEVICE unsigned blocks_z() { return gridDim.z; }
 
 BITMILL_DEVICE std::byte* shared() {
   extern __shared__ __align__(128) std::byte dynamic_shared[];
@@ -49,7 +46,6 @@ inline constexpr u32 all_lanes = 0xFFFF'FFFF;
 
 BITMILL_DEVICE void barrier() { __syncthreads(); }
 BITMILL_DEVICE void sync_warp() { __syncwarp(); }
-BITMILL_DEVICE u32 ballot(bool vote) { return __ballot_sync(all_lanes, vote); }
 
 template <class T>
 BITMILL_DEVICE T shuffle(T value, unsigned from) {
@@ -59,12 +55,6 @@ BITMILL_DEVICE T shuffle(T value, unsigned from) {
 template <class T>
 BITMILL_DEVICE T shuffle_xor(T value, unsigned mask) {
   return __shfl_xor_sync(all_lanes, value, static_cast<int>(mask));
-}
-
-/// The first `delta` lanes keep their own.
-template <class T>
-BITMILL_DEVICE T shuffle_up(T value, unsigned delta) {
-  return __shfl_up_sync(all_lanes, value, delta);
 }
 
 // Memory. An address is a multiple of the size that is moved, or of 16 if that is more.
@@ -228,7 +218,6 @@ BITMILL_DEVICE u32 funnel_right(u32 low, u32 high, unsigned shift) {
 /// To nearest, ties to even. It saturates, and a NaN gives 0.
 BITMILL_DEVICE int round_to_int(float value) { return __float2int_rn(value); }
 BITMILL_DEVICE float fma(float a, float b, float c) { return __fmaf_rn(a, b, c); }
-BITMILL_DEVICE float max(float a, float b) { return fmaxf(a, b); }  ///< Drops a NaN.
 BITMILL_DEVICE float abs(float value) { return fabsf(value); }
 
 /// Of the low 16 bits.
@@ -264,11 +253,6 @@ BITMILL_DEVICE u32 pack_bfloat(float low, float high) {
 #endif
 }
 
-BITMILL_DEVICE u32 fma_half2(u32 a, u32 b, u32 c) {
-  asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
-  return c;
-}
-
 #if BITMILL_ARCH >= 80
 #define BITMILL_FROM_SM80(...) asm volatile(__VA_ARGS__)
 #else
@@ -284,11 +268,6 @@ BITMILL_DEVICE u32 to_tf32(float value) {
   BITMILL_FROM_SM80("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(value));
 #endif
   return bits;
-}
-
-BITMILL_DEVICE u32 fma_bfloat2(u32 a, u32 b, u32 c) {
-  BITMILL_FROM_SM80("fma.rn.bf16x2 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b));
-  return c;
 }
 
 // Tensor cores: C += A · Bᵀ, for 16 rows of A and 8 of B that are 32 bytes long. Whatever the type,

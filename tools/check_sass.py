@@ -37,7 +37,9 @@ class Rule:
 
 
 def output_of(*command: str | Path, given: str = "") -> str:
-    return subprocess.run(command, input=given, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return subprocess.run(
+        command, input=given, stdout=subprocess.PIPE, text=True, check=True
+    ).stdout
 
 
 def read_kernels(binary: Path) -> Iterator[Kernel]:
@@ -58,7 +60,9 @@ def read_rules(path: Path) -> Iterator[Rule]:
 
 
 def faults(binary: Path, kernels: list[Kernel], rules: list[Rule]) -> Iterator[str]:
-    for routine in set(re.findall(r"__cuda_sm\w*mma\w*", output_of("cuobjdump", "-symbols", binary))):
+    for routine in set(
+        re.findall(r"__cuda_sm\w*mma\w*", output_of("cuobjdump", "-symbols", binary))
+    ):
         yield f"a kernel calls the emulation {routine}"
     for kernel in kernels:
         for pattern, complaint in FORBIDDEN.items():

@@ -22,10 +22,7 @@ inline unsigned warp() { return thread() / 32; }
 inline unsigned threads() { return harness::now.launch->config.blockDim.x; }
 inline unsigned block_x() { return harness::now.block.x; }
 inline unsigned block_y() { return harness::now.block.y; }
-inline unsigned block_z() { return harness::now.block.z; }
-inline unsigned blocks_x() { return harness::now.launch->config.gridDim.x; }
 inline unsigned blocks_y() { return harness::now.launch->config.gridDim.y; }
-inline unsigned blocks_z() { return harness::now.launch->config.gridDim.z; }
 inline std::byte* shared() { return harness::now.shared.data(); }
 inline void trap() { harness::fault("a trap"); }
 
@@ -34,7 +31,6 @@ inline void require_arch(int first, int last = INT_MAX) {
 }
 
 inline void barrier() { harness::block_barrier(); }
-using harness::ballot;
 using harness::sync_warp;
 
 template <class T>
@@ -45,11 +41,6 @@ T shuffle(T value, unsigned from) {
 template <class T>
 T shuffle_xor(T value, unsigned mask) {
   return shuffle(value, lane() ^ mask);
-}
-
-template <class T>
-T shuffle_up(T value, unsigned delta) {
-  return shuffle(value, lane() < delta ? lane() : lane() - delta);
 }
 
 template <class T>
@@ -127,7 +118,6 @@ inline int round_to_int(float value) {
 }
 
 inline float fma(float a, float b, float c) { return std::fma(a, b, c); }
-inline float max(float a, float b) { return std::fmax(a, b); }
 inline float abs(float value) { return std::fabs(value); }
 
 inline float half_to_float(u32 bits) {
@@ -142,28 +132,11 @@ inline u32 pack_bfloat(float low, float high) {
   return float_to_bfloat(low) | u32{float_to_bfloat(high)} << 16;
 }
 
-/// Rounds twice, and so may break a tie the other way.
-inline u32 fma_half2(u32 a, u32 b, u32 c) {
-  const auto one = [&](unsigned at) {
-    return fma(half_to_float(a >> at), half_to_float(b >> at), half_to_float(c >> at));
-  };
-  return pack_half(one(0), one(16));
-}
-
 inline u32 to_tf32(float value) {
   require_arch(80);
   const auto bits = std::bit_cast<u32>(value);
   if (!is_finite(value)) return bits;
   return (arch() >= 90 ? shift_right_to_even(bits, 13) : (bits + 0x1000) >> 13) << 13;
-}
-
-inline u32 fma_bfloat2(u32 a, u32 b, u32 c) {
-  require_arch(80);
-  const auto one = [&](unsigned at) {
-    const auto value = [&](u32 pair) { return std::bit_cast<float>(pair >> at << 16); };
-    return fma(value(a), value(b), value(c));
-  };
-  return pack_bfloat(one(0), one(16));
 }
 
 using harness::Packing;

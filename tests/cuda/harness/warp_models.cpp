@@ -35,12 +35,6 @@ void run_shuffle(Lanes<Shuffle> lanes) {
     lanes[lane].result = lanes[lanes[lane].from % 32].value;
 }
 
-void run_ballot(Lanes<u32> lanes) {
-  u32 votes = 0;
-  for (unsigned lane = 0; lane < 32; ++lane) votes |= lanes[lane] << lane;
-  for (unsigned lane = 0; lane < 32; ++lane) lanes[lane] = votes;
-}
-
 struct MatrixLoad {
   const void* row;
   u32* words;
@@ -145,8 +139,6 @@ void run_mma(Lanes<MmaLane> lanes) {
 u32 shuffle(u32 value, unsigned from) {
   return exchange<Shuffle, run_shuffle>({value, from}).result;
 }
-
-u32 ballot(bool vote) { return exchange<u32, run_ballot>(vote ? 1 : 0); }
 
 void sync_warp() {
   with_warp([](void* const* /*records*/) {}, nullptr);

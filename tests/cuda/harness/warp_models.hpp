@@ -7,7 +7,6 @@
 namespace bitmill::harness {
 
 std::uint32_t shuffle(std::uint32_t value, unsigned from);
-std::uint32_t ballot(bool vote);
 void sync_warp();
 void load_matrices(const void* row, std::uint32_t* words, std::size_t count);
 
