@@ -110,7 +110,7 @@ inline constexpr auto kernels = [] {
       {"ternary/f16_mma", dense, halves, 8},
       {"ternary/f16_mma", dense, halves, 16},
       {"ternary/f16_mma", dense, halves, 32, 128, 32, 4},
-      {"ternary/f16_mma", dense, halves, 64, 128, 32, 2},
+      {"ternary/f16_mma", dense, halves, 64, 128, 32, 3},
       {"ternary/f16_mma", dense, halves, 64, 256, 64, 2},
 
       {"ternary/skipping_dp4a", tiles, bytes, 1},

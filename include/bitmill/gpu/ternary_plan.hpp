@@ -17,6 +17,8 @@ inline constexpr std::size_t busy_warps = 16;
 /// Splitting K between blocks costs a second pass, so each part is at least this long.
 inline constexpr std::size_t least_streamed_cells = 16;
 inline constexpr std::size_t least_tiled_cells = 4;
+/// Beyond so many values of X, rounding them in every block takes longer than another launch.
+inline constexpr std::size_t max_fused_values = 16'384;
 
 /// The launch that rounds X ahead of a kernel that is not fused.
 struct RoundingLaunch {
@@ -119,7 +121,7 @@ class Planner {
       if (kernel.source != source || kernel.encoding != encoding || kernel.fused() != fused)
         continue;
       if (best.ok() && kernel.tokens > best.tile.tile_m && best.tile.tile_m >= problem_.m) break;
-      if (best.ok() && best.tile.tile_m >= 64 && !fills(blocks(kernel, kernel.rows))) break;
+      if (best.ok() && best.tile.tile_m >= 64 && !has_full_waves(kernel)) break;
       const gpu::Plan plan = kernel.tiled() ? tiled(variant) : streaming(variant, room);
       if (plan.ok() ? plan.shared_bytes <= room : !best.ok()) best = plan;
     }
@@ -133,6 +135,12 @@ class Planner {
   /// Whether nearly every multiprocessor gets one. A few idle ones cost less than a finer cut.
   constexpr bool fills(std::size_t count) const { return 8 * count >= 7 * target_.multiprocessors; }
 
+  /// Whether the last wave of blocks leaves the card idle for under 30% of the whole time.
+  constexpr bool has_full_waves(const Kernel& kernel) const {
+    const std::size_t count = blocks(kernel, kernel.rows);
+    return 10 * count >= 7 * round_up(count, target_.multiprocessors);
+  }
+
   /// The fewest splits that keep the sums of `sharers` warps from overflowing.
   constexpr std::size_t least_splits(const Kernel& kernel, std::size_t sharers) const {
     if (kernel.encoding != Encoding::bytes || !kernel.tensor_cores()) return 1;
@@ -141,9 +149,12 @@ class Planner {
 
   constexpr gpu::Plan tiled(unsigned variant) const {
     const Kernel& kernel = kernels[variant];
-    const std::size_t wanted =
-        (std::min)(target_.multiprocessors / blocks(kernel, kernel.rows),
-                   cells_for(problem_.w.k) / (kernel.stage_cells() * least_tiled_cells));
+    // One block for each multiprocessor, or two where one would leave many without.
+    const std::size_t count = blocks(kernel, kernel.rows);
+    std::size_t wanted = (std::max)(target_.multiprocessors / count, std::size_t{1});
+    if (!fills(wanted * count)) wanted = 2 * target_.multiprocessors / count;
+    wanted =
+        (std::min)(wanted, cells_for(problem_.w.k) / (kernel.stage_cells() * least_tiled_cells));
     const auto splits = static_cast<unsigned>((std::max)(wanted, least_splits(kernel, 1)));
     return assemble(variant,
                     {kernel.tokens, kernel.rows, kernel.stage_cells() * cell_cols,
@@ -222,14 +233,15 @@ class Planner {
   Activations activations_;
 };
 
-/// A fused kernel for one or two tokens, unless they crowd out a second block or K is so long
-/// beside N that blocks must split it.
+/// A fused kernel for one or two tokens, unless they are long, crowd out a second block, or need
+/// K split. Index lists stay fused for long ones, since their other kernel reads 16 bytes a column.
 constexpr gpu::Plan plan_source(const gpu::Target& target, const gpu::Problem& problem,
                                 Activations activations, Source source, Encoding fused_encoding) {
   const Planner planner(target, problem, activations);
   const gpu::Plan unfused =
       planner.unfused(source, activations == Activations::f32 ? Encoding::halves : Encoding::bytes);
-  if (problem.m > 2 || (unfused.ok() && unfused.tile.split_k > 1)) return unfused;
+  const bool too_long = source != Source::lists && problem.m * problem.w.k > max_fused_values;
+  if (problem.m > 2 || too_long || (unfused.ok() && unfused.tile.split_k > 1)) return unfused;
   const gpu::Plan fused = planner.fused(source, fused_encoding, target.shared_bytes / 2);
   return fused.ok() ? fused : unfused;
 }

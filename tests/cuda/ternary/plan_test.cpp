@@ -89,6 +89,17 @@ TEST(TernaryPlan, FillsALargeCard) {
   }
 }
 
+TEST(TernaryPlan, AvoidsThinWavesAndRoundingLongTokensInEveryBlock) {
+  const auto plan = [](std::size_t m, std::size_t n, std::size_t k) {
+    return dispatch(card(Sm::sm90), problem(m, n, k, {int8}));
+  };
+  EXPECT_EQ(plan(1024, 4096, 4096).tile.tile_n, 256U);
+  EXPECT_EQ(plan(1025, 4096, 4096).tile.tile_n, 128U);
+  EXPECT_EQ(plan(64, 11'008, 4096).tile.split_k, 3U);
+  EXPECT_EQ(plan(1, 4096, 14'336).kernel, "ternary/dp4a");
+  EXPECT_EQ(plan(2, 4096, 14'336).kernel, "ternary/int8_mma");
+}
+
 TEST(TernaryPlan, TakesItsBlocksFromBlockSize) {
   const auto plan = [](std::size_t block_size, std::size_t m) {
     return dispatch(card(Sm::sm90), problem(m, 65'536, 4096, {int8}, {{.block_size = block_size}}));
