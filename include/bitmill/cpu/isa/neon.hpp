@@ -15,8 +15,9 @@ namespace neon {
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
 inline constexpr bool fuses_one_token = true;
-template <CodeShape>
-using Int8Tiles = std::index_sequence<1, 2, 3, 4>;
+template <CodeShape S>  // with several runs, the totals need registers too
+using Int8Tiles = std::conditional_t<S.runs() == 1, std::index_sequence<1, 2, 3, 4>,
+                                     std::index_sequence<1, 2, 3>>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 6>;
 using DotTiles = std::index_sequence<1, 2, 3>;
 

@@ -1,6 +1,4 @@
 // NEON with its 8-bit dot product. kernels/quad_dots.inl specifies the operations.
-//
-// The instruction is assembly, because g++ 12 and clang 14 offer its intrinsic only under a flag.
 #pragma once
 
 #include "bitmill/cpu/isa/neon.hpp"
@@ -9,16 +7,27 @@ namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace neon::dotprod {
 
-template <int Lane>
+/// Runs the instruction `Opcode sums, a, b`. It is given by number, because g++ 12 and clang 14
+/// take its name only under a flag or in a target region, and the decoders could not inline that.
+template <std::uint32_t Opcode>
+BITMILL_INLINE uint32x4_t accumulate(uint32x4_t sums, uint32x4_t a, uint32x4_t b) {
+  __asm__(
+      ".ifndef .Lbitmill_v0\n"
+      ".irp "
+      "n,0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16,17,18,19,20,21,22,23,24,25,26,27,28,29,30,31\n"
+      ".set .Lbitmill_v\\n, \\n\n"
+      ".endr\n"
+      ".endif\n"
+      ".inst %c3 + .Lbitmill_%0 + (.Lbitmill_%1 << 5) + (.Lbitmill_%2 << 16)"
+      : "+w"(sums)
+      : "w"(a), "w"(b), "i"(Opcode));
+  return sums;
+}
+
+template <std::uint32_t Lane>
 BITMILL_INLINE Words dot_by_lane(Words sums, Words codes, uint32x4_t x) {
-  return each<uint32x4_t>(
-      [x](auto sum, auto w) {
-        __asm__(".arch_extension dotprod\n\tsdot %0.4s, %1.16b, %2.4b[%3]"
-                : "+w"(sum)
-                : "w"(w), "w"(x), "i"(Lane));
-        return sum;
-      },
-      sums, codes);
+  constexpr std::uint32_t sdot = 0x4F80E000 | (Lane % 2 << 21) | (Lane / 2 << 11);
+  return {accumulate<sdot>(sums.low, codes.low, x), accumulate<sdot>(sums.high, codes.high, x)};
 }
 
 /// One load of X serves four steps.

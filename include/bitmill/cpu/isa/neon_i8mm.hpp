@@ -23,12 +23,11 @@ class PairSum {
  public:
   /// `first` and `second` are from pair_steps, and `x` has eight activations of each token.
   BITMILL_INLINE void add(Words first, Words second, uint32x4_t x) {
-    const auto multiply = [x](auto sum, auto w) {
-      __asm__(".arch_extension i8mm\n\tsmmla %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(x), "w"(w));
-      return sum;
-    };
-    fronts_ = each<uint32x4_t>(multiply, fronts_, first);
-    backs_ = each<uint32x4_t>(multiply, backs_, second);
+    constexpr std::uint32_t smmla = 0x4E80A400;
+    fronts_ = {accumulate<smmla>(fronts_.low, x, first.low),
+               accumulate<smmla>(fronts_.high, x, first.high)};
+    backs_ = {accumulate<smmla>(backs_.low, x, second.low),
+              accumulate<smmla>(backs_.high, x, second.high)};
   }
 
   BITMILL_INLINE Words of_token(std::size_t t) const {
