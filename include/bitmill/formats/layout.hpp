@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <string_view>
 
 namespace bitmill::detail {
 
@@ -21,7 +20,7 @@ enum class Codes {
 /// with a float scale and offset a block, and an integer scale and minimum a group. Without groups
 /// both integers are 1.
 struct Layout {
-  std::string_view name;
+  const char* name;     ///< After a std::string_view, nvcc 13 fails on the default of `rounded`.
   std::size_t weights;  ///< In a block.
   std::size_t bytes;    ///< In a block.
   Codes codes = Codes::biased;

@@ -6,7 +6,7 @@
 /// reads as +2.
 template <std::size_t Weights>
 struct TwoBitBlocks {
-  static constexpr Layout named(std::string_view name) {
+  static constexpr Layout named(const char* name) {
     return {.name = name,
             .weights = Weights,
             .bytes = 2 + Weights / 4,
