@@ -25,10 +25,12 @@ bitmill_test(bitmill_tests
   LIBRARIES bitmill_reference bitmill_support)
 
 # For `./dev isas`, which builds it for other CPUs and runs it there.
-add_executable(bitmill_family_tests EXCLUDE_FROM_ALL
-  cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
-target_compile_definitions(bitmill_family_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(bitmill_family_tests PRIVATE bitmill_reference bitmill_families GTest::gtest_main)
+if(BITMILL_FAMILY_TESTS)
+  add_executable(bitmill_family_tests
+    cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
+  target_compile_definitions(bitmill_family_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+  target_link_libraries(bitmill_family_tests PRIVATE bitmill_reference bitmill_families GTest::gtest_main)
+endif()
 
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
 bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})

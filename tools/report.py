@@ -104,7 +104,9 @@ def report_formats(cells: list[Cell], without: list[str]) -> Figure:
     print_table(table)
 
     expanded = [n for n in formats if any("expanded" in c.counters for c in cells if n in c.name)]
-    rows = [[n, *(speed_and_ratio(grid.get((n, m)), "expanded") for m in BATCHES)] for n in expanded]
+    rows = [
+        [n, *(speed_and_ratio(grid.get((n, m)), "expanded") for m in BATCHES)] for n in expanded
+    ]
     print_table([["Expanded", *batches], *rows])
 
     figure, axes = plt.subplots(len(BATCHES), sharex=True, figsize=(9, 6), layout="constrained")
@@ -139,7 +141,11 @@ def report_ternary(cells: list[Cell]) -> Figure:
         speed = cell.counters["bitmill"]
         rivals = cell.peers()
         # Of the copies of ggml and its fork, only the fastest.
-        kept = rivals if activations == "f32" else dict(sorted(rivals.items(), key=lambda r: r[1])[-1:])
+        kept = (
+            rivals
+            if activations == "f32"
+            else dict(sorted(rivals.items(), key=lambda r: r[1])[-1:])
+        )
         against = ", ".join(f"{times(speed / s)} {title}" for title, s in kept.items())
         table.append([f"`{activations}`", f"{zeros}%, {empty}%", m, shape.replace("x", ", ")])
         table[-1] += [cell.kernel.split("/")[-1], f"{speed:.0f}", against]
@@ -165,7 +171,9 @@ def main() -> None:
     parser.add_argument("benchmark", choices=["formats", "ternary"])
     parser.add_argument("results", type=Path)
     parser.add_argument("plot", type=Path)
-    parser.add_argument("--without", nargs="*", default=[], help="formats to leave out of the means")
+    parser.add_argument(
+        "--without", nargs="*", default=[], help="formats to leave out of the means"
+    )
     arguments = parser.parse_args()
 
     cells = read_cells(arguments.results)
@@ -174,7 +182,9 @@ def main() -> None:
     else:
         figure = report_ternary(cells)
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "bitmill"})
-    figure.savefig(arguments.plot, metadata={"Date": None} if arguments.plot.suffix == ".svg" else None)
+    figure.savefig(
+        arguments.plot, metadata={"Date": None} if arguments.plot.suffix == ".svg" else None
+    )
 
 
 if __name__ == "__main__":
