@@ -150,7 +150,7 @@ def report_ternary(cells: list[Cell]) -> Figure:
         table.append([f"`{activations}`", f"{zeros}%, {empty}%", m, shape.replace("x", ", ")])
         table[-1] += [cell.kernel.split("/")[-1], f"{speed:.0f}", against]
         if (empty, m, shape) == ("0", "512", "4096x4096") and activations != "ternary":
-            named = kept if activations == "f32" else {"best peer": s for s in kept.values()}
+            named = {"best peer": max(kept.values())} if kept and activations != "f32" else kept
             for title, value in {"bitmill": speed, **named}.items():
                 curves.setdefault(f"{title}, {activations}", {})[int(zeros)] = value
     print_table(table)
