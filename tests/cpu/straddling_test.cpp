@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cpu/kernel_fixture.hpp"
+#include "cpu/placement.hpp"
 #include "gguf/writer.hpp"
 
 namespace bitmill::support {
