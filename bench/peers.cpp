@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <sstream>
 
@@ -23,6 +24,11 @@ void* open_apart(const std::string& path) {
 }  // namespace
 
 std::optional<std::vector<Peer>> load_peers() {
+  // Each peer that clang built brings its own OpenMP runtime, and only one runs at a time. Their
+  // idle threads would spin for 200 ms, which every turn would have to wait out.
+  setenv("KMP_DUPLICATE_LIB_OK", "TRUE", 0);
+  setenv("KMP_BLOCKTIME", "10", 0);
+
   std::vector<Peer> peers;
   std::istringstream modules(PEER_MODULES);
   for (std::string path; std::getline(modules, path, ':');) {
