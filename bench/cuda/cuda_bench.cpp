@@ -22,6 +22,7 @@ using detail::ceil_div;
 
 struct Shape {
   std::size_t n, k;
+  // NOLINTNEXTLINE(modernize-use-nullptr): it means the 0 that an ordering is compared with
   auto operator<=>(const Shape&) const = default;
 };
 

@@ -73,7 +73,8 @@ std::array<std::byte, stored_layout<F, Storage::expanded>.bytes> expanded_block(
   }();
   const PlainBlock<F> block(bytes);
   const auto nibble = [&](std::size_t k) {
-    return std::byte{nibble_of[static_cast<std::size_t>(block.code(k) + layout.zero)]};
+    const int code = block.code(k) + layout.zero;
+    return std::byte{nibble_of[static_cast<std::size_t>(code)]};
   };
 
   std::array<std::byte, layout.bytes> out;
