@@ -160,7 +160,7 @@ constexpr gpu::Plan plan_block_mma(const gpu::Target& target, const BlockProblem
       const std::size_t shared =
           (std::max)(warps * p.shape.tile.bytes + slots * tokens * p.shape.record.bytes,
                      sizeof(float) * slots * tokens * sums_pitch(rows));
-      if (shared > target.shared_bytes) break;
+      if (shared == 0 || shared > target.shared_bytes) break;
 
       const unsigned splits = block_splits(target, blocks, ceil_div(p.units, slots));
       const std::size_t turns = ceil_div(blocks * splits, target.multiprocessors);
