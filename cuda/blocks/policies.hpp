@@ -65,9 +65,9 @@ BITMILL_DEVICE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
   return (high & is_high) | (low & ~is_high);
 }
 
-template <class Entry>
-BITMILL_DEVICE void lookup(const Entry* table, Words index, Words* out) {
-  const Entry entry = table[index];
+template <class Index, class Entry>
+BITMILL_DEVICE void lookup(const Entry* table, Words indices, std::size_t which, Words* out) {
+  const Entry entry = table[static_cast<Index>(indices >> (8 * sizeof(Index) * which))];
   BITMILL_DEVICE_UNROLL
   for (std::size_t i = 0; i < sizeof(Entry) / 4; ++i)
     out[i] = static_cast<Words>(entry >> (32 * i));

@@ -10,6 +10,14 @@ BITMILL_INLINE Words bits(Words bytes, std::size_t from, std::size_t width, std:
   return moved & splat_byte(((1U << width) - 1) << to);
 }
 
+/// Byte i of `a`, plus that of `b` or, where bit `4 * nibble + i` is set, minus it. No byte may leave
+/// its range. This is a template so that an instruction set's own version is preferred.
+template <class = void>
+BITMILL_INLINE Words add_or_subtract(Words a, Words b, Words bits, std::size_t nibble) {
+  const Words negative = bits_to_bytes(bits, nibble);
+  return (b ^ negative) - negative + a;  // the borrows between bytes cancel
+}
+
 /// The `width` bits of each lane that start at bit `from`, moved to bit `to`.
 BITMILL_INLINE Words lane_bits(Words word, std::size_t from, std::size_t width,
                                std::size_t to = 0) {

@@ -79,6 +79,12 @@ BITMILL_INLINE Words bits_to_bytes(Words bits, std::size_t nibble) {
   return {_mm256_cmpeq_epi8(_mm256_and_si256(repeat_byte(bits, nibble / 2), wanted), wanted)};
 }
 
+BITMILL_INLINE Words add_or_subtract(Words a, Words b, Words bits, std::size_t nibble) {
+  const Words bit = Words{repeat_byte(bits, nibble / 2)} & splat(0x08040201U << (4 * (nibble % 2)));
+  const Words sign = add_bytes(bit, splat(0x7F7F7F7FU));  // negative with the bit, and never zero
+  return add_bytes(a, {_mm256_sign_epi8(b.v, sign.v)});
+}
+
 BITMILL_INLINE Words byte_as_pair(Words bytes, std::size_t index) {
   return {_mm256_srai_epi16(repeat_byte(bytes, index), 8)};
 }
@@ -152,40 +158,36 @@ BITMILL_INLINE Words gather(const Pointer* from, std::size_t offset) {
   return {_mm256_blend_epi32(low, high, 0xF0)};
 }
 
-/// Of eight bytes each, through pointers 0, 1, 4 and 5.
-BITMILL_INLINE __m256 gather_four(const std::uint64_t* const* from) {
-  const __m256i low = _mm256_blend_epi32(_mm256_set1_epi64x(read<long long>(from[0])),
-                                         _mm256_set1_epi64x(read<long long>(from[1])), 0x0C);
-  const __m256i high = _mm256_blend_epi32(_mm256_set1_epi64x(read<long long>(from[4])),
-                                          _mm256_set1_epi64x(read<long long>(from[5])), 0xC0);
-  return _mm256_castsi256_ps(_mm256_blend_epi32(low, high, 0xF0));
-}
-
 BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return gather(rows.data(), offset);
 }
 
-/// `indices` are eight 32-bit integers.
-template <class Entry>
-BITMILL_INLINE void lookup_eight(const Entry* table, const std::byte* indices, Words* out) {
-  const Entry* entries[lanes];
-  BITMILL_UNROLL
-  for (std::size_t lane = 0; lane < lanes; ++lane)
-    entries[lane] = table + read<std::uint32_t>(indices + 4 * lane);
-
-  if constexpr (sizeof(Entry) == 4) {
-    out[0] = gather(entries, 0);
-  } else {
-    const __m256 first = gather_four(entries);
-    const __m256 second = gather_four(entries + 2);
-    out[0] = as_words({_mm256_shuffle_ps(first, second, 0x88)});
-    out[1] = as_words({_mm256_shuffle_ps(first, second, 0xDD)});
-  }
+/// Sixteen bytes from entries of four or eight. Here inserts beat blends, being one instruction each.
+BITMILL_INLINE __m128i side_by_side(const std::uint32_t* const* from) {
+  __m128i four = _mm_cvtsi32_si128(read<int>(from[0]));
+  four = _mm_insert_epi32(four, read<int>(from[1]), 1);
+  four = _mm_insert_epi32(four, read<int>(from[2]), 2);
+  return _mm_insert_epi32(four, read<int>(from[3]), 3);
+}
+BITMILL_INLINE __m128i side_by_side(const std::uint64_t* const* from) {
+  return _mm_insert_epi64(_mm_cvtsi64_si128(read<long long>(from[0])), read<long long>(from[1]), 1);
 }
 
 template <class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
-  lookup_eight(table, reinterpret_cast<const std::byte*>(&index), out);
+BITMILL_INLINE void load_entries(const Entry* const* entries, Words* out) {
+  const __m256i first = _mm256_set_m128i(side_by_side(entries + 4), side_by_side(entries));
+  if constexpr (sizeof(Entry) == 4) {
+    out[0] = {first};
+  } else {
+    const __m256i second = _mm256_set_m128i(side_by_side(entries + 6), side_by_side(entries + 2));
+    out[0] = as_words({_mm256_shuffle_ps(as_floats({first}).v, as_floats({second}).v, 0x88)});
+    out[1] = as_words({_mm256_shuffle_ps(as_floats({first}).v, as_floats({second}).v, 0xDD)});
+  }
+}
+
+template <class Index, class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+  load_entries(entries_of<Index, lanes>(table, &indices, which).data(), out);
 }
 
 /// Rows i and i + 4 share a register, so the transposition never crosses its halves.

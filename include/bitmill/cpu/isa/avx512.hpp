@@ -84,6 +84,12 @@ BITMILL_INLINE Words bits_to_bytes(Words bits, std::size_t nibble) {
   return {_mm512_movm_epi8(_mm512_test_epi8_mask(repeat_byte(bits, nibble / 2), wanted))};
 }
 
+BITMILL_INLINE Words add_or_subtract(Words a, Words b, Words bits, std::size_t nibble) {
+  const __mmask64 set = _mm512_test_epi8_mask(repeat_byte(bits, nibble / 2),
+                                              splat(0x08040201U << (4 * (nibble % 2))).v);
+  return {_mm512_mask_sub_epi8(add_bytes(a, b).v, set, a.v, b.v)};
+}
+
 BITMILL_INLINE Words byte_as_pair(Words bytes, std::size_t index) {
   return {_mm512_srai_epi16(repeat_byte(bytes, index), 8)};
 }
@@ -138,13 +144,13 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return join(avx2::gather(rows.data(), offset), avx2::gather(rows.data() + avx2::lanes, offset));
 }
 
-template <class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
-  const auto* indices = reinterpret_cast<const std::byte*>(&index);
+template <class Index, class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+  const auto entries = entries_of<Index, lanes>(table, &indices, which);
   avx2::Words low[2];
   avx2::Words high[2];
-  avx2::lookup_eight(table, indices, low);
-  avx2::lookup_eight(table, indices + sizeof(avx2::Words), high);
+  avx2::load_entries(entries.data(), low);
+  avx2::load_entries(entries.data() + avx2::lanes, high);
   out[0] = join(low[0], high[0]);
   if constexpr (sizeof(Entry) == 8) out[1] = join(low[1], high[1]);
 }

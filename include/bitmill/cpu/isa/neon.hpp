@@ -186,16 +186,11 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return gather(rows.data(), offset);
 }
 
-template <class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
-  const auto* indices = reinterpret_cast<const std::byte*>(&index);
-  const Entry* entries[lanes];
-  BITMILL_UNROLL
-  for (std::size_t lane = 0; lane < lanes; ++lane)
-    entries[lane] = table + read<std::uint32_t>(indices + 4 * lane);
-
+template <class Index, class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+  const auto entries = entries_of<Index, lanes>(table, &indices, which);
   if constexpr (sizeof(Entry) == 4) {
-    out[0] = gather(entries, 0);
+    out[0] = gather(entries.data(), 0);
   } else {
     const auto two = [&](std::size_t lane) {
       return view<uint32x4_t>(uint64x2_t{*entries[lane], *entries[lane + 1]});

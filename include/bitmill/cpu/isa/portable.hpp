@@ -212,15 +212,9 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return gather(rows, offset, std::make_index_sequence<lanes>());
 }
 
-template <class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& index, Words* out) {
-  const auto* indices = reinterpret_cast<const std::byte*>(&index);
-  RowPointers entries;
-  BITMILL_UNROLL
-  for (std::size_t lane = 0; lane < lanes; ++lane) {
-    entries[lane] =
-        reinterpret_cast<const std::byte*>(table + read<std::uint32_t>(indices + 4 * lane));
-  }
+template <class Index, class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+  const auto entries = std::bit_cast<RowPointers>(entries_of<Index, lanes>(table, &indices, which));
   out[0] = load_word(entries, 0);
   if constexpr (sizeof(Entry) == 8) out[1] = load_word(entries, 4);
 }

@@ -35,13 +35,19 @@ struct CodeBlock : BlockFactors<S> {
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words scale) {
     codes(k, strip);
-    if (k % S.group == 0) words[S.steps() + k / S.group] = scale;
+    if (k % S.group == 0) *skip_bytes(words, scale_offset(k)) = scale;
   }
 
   /// Of the group that holds weight `k`.
   BITMILL_INLINE Words group_scale_at(std::size_t k) const {
-    if constexpr (S.group != 0) return words[S.steps() + k / S.group];
+    if constexpr (S.group != 0) return *skip_bytes(words, scale_offset(k));
     return splat(0x00010001U);
+  }
+
+ private:
+  static BITMILL_INLINE std::size_t scale_offset(std::size_t k) {
+    const std::size_t first = k - k % S.group;
+    return sizeof(Words) * S.steps() + (sizeof(Words) >= S.group ? first * (sizeof(Words) / S.group) : first / S.group * sizeof(Words));
   }
 };
 

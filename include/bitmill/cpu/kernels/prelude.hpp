@@ -17,6 +17,7 @@
 #include "bitmill/core/half.hpp"
 #include "bitmill/core/range.hpp"
 #include "bitmill/cpu/code_shape.hpp"
+#include "bitmill/cpu/isa/entries.hpp"
 #include "bitmill/cpu/kernel_set.hpp"
 #include "bitmill/cpu/packed_layout.hpp"
 #include "bitmill/cpu/prefetch.hpp"

@@ -19,44 +19,64 @@ BITMILL_INLINE Words unpack_signs(Words packed) {
   return with_parity((halves & splat(0x007F007FU)) | ((halves << 1) & splat(0x7F007F00U)));
 }
 
-/// The codebook indices of a whole block. They are all worked out before the first is used: a
-/// lookup reads its lanes back from memory, and would otherwise wait for the store each time.
+/// The codebook's entries for weights 32i + 16 * half and the next 15, where a block's `indices` lie
+/// in order and side by side.
+template <class Index, class Entry>
+BITMILL_INLINE Strip entries_at(const Entry* codebook, const Words* indices, std::size_t i,
+                                std::size_t half) {
+  constexpr std::size_t per_strip = 16 / sizeof(Entry);
+  constexpr std::size_t per_word = 4 / sizeof(Index);
+  Strip entries;
+  BITMILL_UNROLL
+  for (std::size_t j = 0; j < per_strip; ++j) {
+    const std::size_t at = half * per_strip + j;
+    lookup<Index>(codebook, indices[i * (2 * per_strip / per_word) + at / per_word], at % per_word,
+                  &entries.word[j * sizeof(Entry) / 4]);
+  }
+  return entries;
+}
+
+/// A block's indices, where each is a byte under some more bits. They are all worked out before the
+/// first is used: a lookup reads them back from memory, and would otherwise wait for each store.
 template <class Entry>
-struct Indices {
+struct SplitIndices {
   static constexpr std::size_t per_strip = 16 / sizeof(Entry);
 
-  Words index[16 * per_strip];
+  Words pairs[8 * per_strip];  // (0, 2), (1, 3), (4, 6), (5, 7) and so on
 
-  /// Sets indices 4i to 4i + 3: each is a byte of `lows` under `width` bits of `tops`. Those fields
-  /// start at bit 0 and lie `pitch` bits apart.
-  BITMILL_INLINE void set_four(std::size_t i, Words lows, Words tops = splat(0U),
-                               std::size_t width = 0, std::size_t pitch = 0) {
+  /// Sets indices 4i to 4i + 3 from the bytes of `lows`, and from fields of `tops` that have `width`
+  /// bits, start at bit 0 and lie `pitch` bits apart.
+  BITMILL_INLINE void set_four(std::size_t i, Words lows, Words tops, std::size_t width,
+                               std::size_t pitch) {
+    const Words four = lane_bits(tops, 0, 4 * pitch);
+    const Words two_a_half = four | (four << static_cast<int>(16 - 2 * pitch));
     BITMILL_UNROLL
-    for (std::size_t j = 0; j < 4; ++j) {
-      const Words low = lane_bits(lows, 8 * j, 8);
-      index[4 * i + j] = width == 0 ? low : low | lane_bits(tops, pitch * j, width, 8);
+    for (std::size_t j = 0; j < 2; ++j) {
+      pairs[2 * i + j] = ((lows >> static_cast<int>(8 * j)) & splat(0x00FF00FFU)) |
+                         ((two_a_half << static_cast<int>(8 - pitch * j)) &
+                          splat(((1U << width) - 1) * 0x01000100U));
     }
   }
 
-  /// The entries for weights k to k + 15.
-  BITMILL_INLINE Strip strip(const Entry* codebook, std::size_t k) const {
-    Strip entries;
+  /// As entries_at.
+  BITMILL_INLINE Strip entries(const Entry* codebook, std::size_t i, std::size_t half) const {
+    Strip out;
     BITMILL_UNROLL
     for (std::size_t j = 0; j < per_strip; ++j) {
-      lookup(codebook, index[k / sizeof(Entry) + j], &entries.word[j * sizeof(Entry) / 4]);
+      const std::size_t at = half * per_strip + j;
+      lookup<std::uint16_t>(codebook, pairs[i * per_strip + at / 4 * 2 + at % 2], at / 2 % 2,
+                            &out.word[j * sizeof(Entry) / 4]);
     }
-    return entries;
+    return out;
   }
 };
 
-/// `zero` plus or minus each magnitude, by the 16 bits in one half of `signs`.
-BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t half, int zero) {
+/// `zero` plus or minus each magnitude, by the bits in two bytes of `signs`.
+BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t first_byte, std::size_t second_byte, int zero) {
   BITMILL_UNROLL
   for (std::size_t i = 0; i < 4; ++i) {
-    const Words negative = bits_to_bytes(signs, 4 * half + i);
-    // Every byte ends in range, so the borrows between them cancel.
-    magnitudes.word[i] =
-        (magnitudes.word[i] ^ negative) - negative + splat_byte(static_cast<std::uint32_t>(zero));
+    magnitudes.word[i] = add_or_subtract(splat_byte(static_cast<std::uint32_t>(zero)),
+                                         magnitudes.word[i], signs, 2 * (i < 2 ? first_byte : second_byte) + i % 2);
   }
   return magnitudes;
 }

@@ -7,25 +7,23 @@ struct Policy<Format::IQ2_XS> {
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto entries = field<64>(in, 2);
-    Indices<std::uint64_t> indices;
+    Words indices[16];
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 32; ++i)
-      indices.index[i] = lane_bits(entries.word[i / 2], 16 * (i % 2), 9);
+    for (std::size_t i = 0; i < 16; ++i) indices[i] = entries.word[i] & splat(0x01FF01FFU);
 
     out.scale(in.half(0) * splat(0.125F));
     const Strip tail = in.strip(58);  // the scales are its second half
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
-      const Words first = entries.word[2 * i];
-      const Words second = entries.word[2 * i + 1];
-      const Words signs = with_parity(lane_bits(first, 9, 7) | lane_bits(first, 25, 7, 8) |
-                                      lane_bits(second, 9, 7, 16) | lane_bits(second, 25, 7, 24));
+      // The signs of entries 0, 2, 1 and 3.
+      const Words signs = with_parity(((entries.word[2 * i] >> 9) & splat(0x007F007FU)) |
+                                      ((entries.word[2 * i + 1] >> 1) & splat(0x7F007F00U)));
       const Words scales = tail.from_byte(8 + i);
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = indices.strip(codebooks::iq2_xs.data(), k);
-        out.codes(k, apply_signs(magnitudes, signs, half, layout.zero),
+        const Strip magnitudes = entries_at<std::uint16_t>(codebooks::iq2_xs.data(), indices, i, half);
+        out.codes(k, apply_signs(magnitudes, signs, half, half + 2, layout.zero),
                   odd_scale(scales, 4 * half, 4));
       }
     }

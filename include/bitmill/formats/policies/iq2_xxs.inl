@@ -7,10 +7,6 @@ struct Policy<Format::IQ2_XXS> {
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto groups = field<64>(in, 2);
-    Indices<std::uint64_t> indices;
-    BITMILL_NO_UNROLL
-    for (std::size_t i = 0; i < 8; ++i) indices.set_four(i, groups.word[2 * i]);
-
     out.scale(in.half(0) * splat(0.125F));
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
@@ -19,8 +15,8 @@ struct Policy<Format::IQ2_XXS> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = indices.strip(codebooks::iq2_xxs.data(), k);
-        out.codes(k, apply_signs(magnitudes, signs, half, layout.zero), scale);
+        const Strip magnitudes = entries_at<std::uint8_t>(codebooks::iq2_xxs.data(), &groups.word[2 * i], 0, half);
+        out.codes(k, apply_signs(magnitudes, signs, 2 * half, 2 * half + 1, layout.zero), scale);
       }
     }
   }

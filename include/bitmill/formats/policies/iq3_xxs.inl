@@ -6,11 +6,7 @@ struct Policy<Format::IQ3_XXS> {
   static constexpr auto levels = around(layout.zero, {4, 12, 20, 28, 36, 44, 52, 62});
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
-    const auto bytes = field<64>(in, 2);
-    Indices<std::uint32_t> indices;
-    BITMILL_NO_UNROLL
-    for (std::size_t i = 0; i < 16; ++i) indices.set_four(i, bytes.word[i]);
-
+    const auto indices = field<64>(in, 2);
     out.scale(in.half(0) * splat(0.25F));
     const auto groups = field<32>(in, 66);
     BITMILL_NO_UNROLL
@@ -20,8 +16,8 @@ struct Policy<Format::IQ3_XXS> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = indices.strip(codebooks::iq3_xxs.data(), k);
-        out.codes(k, apply_signs(magnitudes, signs, half, layout.zero), scale);
+        const Strip magnitudes = entries_at<std::uint8_t>(codebooks::iq3_xxs.data(), indices.word, i, half);
+        out.codes(k, apply_signs(magnitudes, signs, 2 * half, 2 * half + 1, layout.zero), scale);
       }
     }
   }
