@@ -36,7 +36,7 @@ inline constexpr std::size_t least_item = std::size_t{1} << 16;
 
 /// In bytes: about what a row's stream consumes while memory answers.
 inline constexpr std::size_t least_lookahead = 320;
-inline constexpr std::size_t bundle_lookahead = 1280;
+inline constexpr std::size_t bundle_lookahead = 640;  ///< Beyond the middle of the kernel's turn.
 
 /// A longer step would prefetch more than L1 has room for.
 inline constexpr std::size_t streaming_cols = 512;

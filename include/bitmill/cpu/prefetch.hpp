@@ -16,7 +16,6 @@ namespace bitmill::detail {
 /// past the end of a buffer: a prefetch is a hint, and cannot fault.
 template <std::size_t Bytes>
 BITMILL_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
-  if constexpr (Bytes > cache_line) BITMILL_HIDE(address);  // or g++ keeps a pointer for each line
   BITMILL_UNROLL
   for (std::size_t at = 0; at < Bytes; at += cache_line) {
 #if defined(__GNUC__)

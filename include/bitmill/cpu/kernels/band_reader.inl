@@ -26,24 +26,27 @@ struct BandReader {
 class Trickler {
  public:
   BITMILL_INLINE explicit Trickler(const Band& band)
-      : band_(band), address_(band.trickle->address), bytes_(band.trickle->bytes) {}
+      : band_(band), address_(band.trickle->address), due_(band.trickle->due) {}
 
   BITMILL_INLINE void next() {
-    for (std::size_t at = 0; at < bytes_; at += cache_line) {
+    constexpr std::size_t batch = 2 * cache_line;
+    for (due_ += band_.trickle->bytes; address_ < due_; address_ += batch) {
       BITMILL_UNROLL
       for (std::size_t row = 0; row < panel_vectors * lanes / bundle_rows; ++row)
-        prefetch<1>(address_ + at + row * band_.row_distance);
+        prefetch<batch>(address_ + row * band_.row_distance);
     }
-    address_ += bytes_;
   }
 
   /// Leaves the rest to the next tile.
-  BITMILL_INLINE void hand_on() const { band_.trickle->address = address_; }
+  BITMILL_INLINE void hand_on() const {
+    band_.trickle->address = address_;
+    band_.trickle->due = due_;
+  }
 
  private:
   const Band& band_;
   std::uintptr_t address_;
-  std::size_t bytes_;
+  std::uintptr_t due_;
 };
 
 /// One row a lane, a block at a time.

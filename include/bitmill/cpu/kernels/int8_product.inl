@@ -121,7 +121,7 @@ void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
     constexpr std::size_t bytes = stored_layout<F, S>.bytes;
     constexpr std::size_t turn = (std::max)(std::size_t{1}, 72 / bytes);
     constexpr std::size_t share = turn * bytes * lanes / streams_of_bundles;
-    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.first_row) + band.lookahead;
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.first_row) + band.lookahead + turn * bytes * bundle_rows / 2;
     for (std::size_t first = 0; first < all.end; first += turn) {
       for (std::size_t row = 0; row < band.rows * bundle_rows; row += lanes, ahead += share) {
         BITMILL_UNROLL
@@ -171,8 +171,7 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
   // A short run is finished for one token before the next begins, which keeps its 16-bit sums out
   // of the registers that the totals need.
   constexpr std::size_t stride = S.run <= 2 ? S.run : 1;
-  constexpr std::size_t unrolled = S.run <= 4 ? 4 : 8;
-  constexpr std::size_t parts = S.steps() / unrolled;
+  constexpr std::size_t unrolled = Trickle::cols / step_weights;
 
   const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
   Trickler trickler(band);
@@ -181,8 +180,8 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
   for (std::size_t block = 0; block < blocks; ++block, w += panel_vectors) {
     BlockTile<S, Tokens> tile(x.data(), block);
     BITMILL_NO_UNROLL
-    for (std::size_t part = 0; part < parts; ++part) {
-      if (part * unrolled * step_weights % Trickle::cols == 0) trickler.next();
+    for (std::size_t part = 0; part < S.weights; part += Trickle::cols) {
+      trickler.next();
       BITMILL_UNROLL
       for (std::size_t first = 0; first < unrolled; first += stride) {
         BITMILL_UNROLL
@@ -191,9 +190,9 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
           BITMILL_UNROLL
           for (std::size_t j = 0; j < stride; ++j) {
             const std::size_t step = first + j;
-            const std::size_t k = part * unrolled * step_weights + step / 4 * 16;
+            const std::size_t k = part + step / 4 * 16;
             tile.sums[i].add(*tile.x[i / panel_vectors], k, step % 4,
-                             codes.words[part * unrolled + step], codes.group_scale_at(k));
+                             skip_bytes(codes.words, part * (sizeof(Words) / step_weights))[step], codes.group_scale_at(k));
           }
         }
       }
