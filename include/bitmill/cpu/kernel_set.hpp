@@ -15,8 +15,8 @@ namespace bitmill::detail {
 struct Trickle {
   static constexpr std::size_t cols = 32;  ///< How often a kernel comes by.
 
-  std::size_t bytes = 0;  ///< Fall due each time, in each of a band's rows.
-  std::uintptr_t due = 0;  ///< The end of what is due.
+  std::size_t bytes = 0;         ///< Fall due each time, in each of a band's rows.
+  std::uintptr_t due = 0;        ///< The end of what is due.
   std::uintptr_t address = due;  ///< The end of what has been asked for.
 };
 

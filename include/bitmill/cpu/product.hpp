@@ -181,7 +181,9 @@ class Product {
   void multiply_band(Range tokens, Band band, const Workspace& space, float* sums) const {
     Trickle trickle;
     if (blocking_.trickles) {
-      trickle = {trickle_bytes_, reinterpret_cast<std::uintptr_t>(band.first_row) + band.first_col / Trickle::cols * trickle_stride_ + band.lookahead};
+      trickle = {trickle_bytes_, reinterpret_cast<std::uintptr_t>(band.first_row) +
+                                     band.first_col / Trickle::cols * trickle_stride_ +
+                                     band.lookahead};
     }
     band.trickle = &trickle;
     if (!blocking_.fused) kernels_.unpack(band, space.panel);

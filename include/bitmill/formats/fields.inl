@@ -10,8 +10,8 @@ BITMILL_INLINE Words bits(Words bytes, std::size_t from, std::size_t width, std:
   return moved & splat_byte(((1U << width) - 1) << to);
 }
 
-/// Byte i of `a`, plus that of `b` or, where bit `4 * nibble + i` is set, minus it. No byte may leave
-/// its range. This is a template so that an instruction set's own version is preferred.
+/// Byte i of `a`, plus that of `b` or, where bit `4 * nibble + i` is set, minus it. No byte may
+/// leave its range. This is a template so that an instruction set's own version is preferred.
 template <class = void>
 BITMILL_INLINE Words add_or_subtract(Words a, Words b, Words bits, std::size_t nibble) {
   const Words negative = bits_to_bytes(bits, nibble);

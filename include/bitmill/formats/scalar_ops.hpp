@@ -64,10 +64,11 @@ BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
   return bytes;
 }
 
-/// Each lane's entry of a table, as one word or two. A lane holds several indices, and `which` picks
-/// one. They should already be in memory.
+/// Each lane's entry of a table, as one word or two. A lane holds several indices, and `which`
+/// picks one. They should already be in memory.
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+                           Words* out) {
   write(out, table[static_cast<Index>(indices >> (8 * sizeof(Index) * which))]);
 }
 

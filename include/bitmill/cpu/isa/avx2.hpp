@@ -13,7 +13,7 @@ namespace avx2 {
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
 inline constexpr bool fuses_one_token = true;
-template <CodeShape>
+template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 3, 4>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 6>;
 using DotTiles = std::index_sequence<1, 2, 3>;
@@ -162,7 +162,8 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return gather(rows.data(), offset);
 }
 
-/// Sixteen bytes from entries of four or eight. Here inserts beat blends, being one instruction each.
+/// Sixteen bytes from entries of four or eight. Here inserts beat blends, being one instruction
+/// each.
 BITMILL_INLINE __m128i side_by_side(const std::uint32_t* const* from) {
   __m128i four = _mm_cvtsi32_si128(read<int>(from[0]));
   four = _mm_insert_epi32(four, read<int>(from[1]), 1);
@@ -186,7 +187,8 @@ BITMILL_INLINE void load_entries(const Entry* const* entries, Words* out) {
 }
 
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+                           Words* out) {
   load_entries(entries_of<Index, lanes>(table, &indices, which).data(), out);
 }
 

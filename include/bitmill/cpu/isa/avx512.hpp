@@ -15,7 +15,7 @@ namespace avx512 {
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t panel_vectors = 2;
 inline constexpr bool fuses_one_token = true;
-template <CodeShape>
+template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 8>;
 using DotTiles = std::index_sequence<1, 2, 4, 6>;
@@ -145,7 +145,8 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
 }
 
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+                           Words* out) {
   const auto entries = entries_of<Index, lanes>(table, &indices, which);
   avx2::Words low[2];
   avx2::Words high[2];

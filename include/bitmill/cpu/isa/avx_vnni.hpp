@@ -12,7 +12,7 @@ inline constexpr Dots quads = Dots::unsigned_quads;
 inline constexpr bool fuses_one_token = false;  // see isa_for_one_token
 
 // It takes ten sums to hide the latency of the dot product.
-template <CodeShape>
+template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ByteTiles = std::index_sequence<1, 2, 4, 6>;
 

@@ -15,9 +15,9 @@ namespace neon {
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
 inline constexpr bool fuses_one_token = true;
-template <CodeShape S>  // with several runs, the totals need registers too
-using Int8Tiles = std::conditional_t<S.runs() == 1, std::index_sequence<1, 2, 3, 4>,
-                                     std::index_sequence<1, 2, 3>>;
+template <bool OneRun>  // with several runs, the totals need registers too
+using Int8Tiles =
+    std::conditional_t<OneRun, std::index_sequence<1, 2, 3, 4>, std::index_sequence<1, 2, 3>>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 6>;
 using DotTiles = std::index_sequence<1, 2, 3>;
 
@@ -187,7 +187,8 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
 }
 
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+                           Words* out) {
   const auto entries = entries_of<Index, lanes>(table, &indices, which);
   if constexpr (sizeof(Entry) == 4) {
     out[0] = gather(entries.data(), 0);

@@ -26,7 +26,7 @@ using Batch = xsimd::batch<T, Arch>;
 inline constexpr std::size_t lanes = Batch<float>::size;
 inline constexpr std::size_t panel_vectors = bundle_rows / lanes;
 inline constexpr bool fuses_one_token = false;
-template <CodeShape>
+template <bool OneRun>
 using Int8Tiles = std::index_sequence<1>;
 using ColumnTiles = std::index_sequence<1, 2>;
 using DotTiles = std::index_sequence<1, 2>;
@@ -213,7 +213,8 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
 }
 
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which, Words* out) {
+BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+                           Words* out) {
   const auto entries = std::bit_cast<RowPointers>(entries_of<Index, lanes>(table, &indices, which));
   out[0] = load_word(entries, 0);
   if constexpr (sizeof(Entry) == 8) out[1] = load_word(entries, 4);

@@ -47,7 +47,8 @@ struct CodeBlock : BlockFactors<S> {
  private:
   static BITMILL_INLINE std::size_t scale_offset(std::size_t k) {
     const std::size_t first = k - k % S.group;
-    return sizeof(Words) * S.steps() + (sizeof(Words) >= S.group ? first * (sizeof(Words) / S.group) : first / S.group * sizeof(Words));
+    return sizeof(Words) * S.steps() + (sizeof(Words) >= S.group ? first * (sizeof(Words) / S.group)
+                                                                 : first / S.group * sizeof(Words));
   }
 };
 

@@ -4,7 +4,7 @@
 // includes quad_dots.inl and this file. Decoding and all else is then compiled just once.
 // Each set defines
 //
-//   Int8Tiles<shape>, ByteTiles    the counts of tokens to compile the kernels for, from 1 to what
+//   Int8Tiles<one_run>, ByteTiles  the counts of tokens to compile the kernels for, from 1 to what
 //                                  fills the registers
 //   fuses_one_token                whether to compile a kernel for M = 1 with each decoder
 
@@ -65,8 +65,8 @@ struct Target {
   template <Format F, Storage S>
   static const KernelSet& kernels(bool int8) {
     if constexpr (layout_of<F>.codes != Codes::floats) {
-      static constexpr KernelSet rounded =
-          make_int8_kernels<F, S>(Int8Tiles<shape_of(layout_of<F>, Dot::kind)>());
+      constexpr bool one_run = shape_of(layout_of<F>, Dot::kind).runs() == 1;
+      static constexpr KernelSet rounded = make_int8_kernels<F, S>(Int8Tiles<one_run>());
       if (int8) return rounded;
     }
     return unrounded_kernels<F, S>();

@@ -121,7 +121,8 @@ void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
     constexpr std::size_t bytes = stored_layout<F, S>.bytes;
     constexpr std::size_t turn = (std::max)(std::size_t{1}, 72 / bytes);
     constexpr std::size_t share = turn * bytes * lanes / streams_of_bundles;
-    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.first_row) + band.lookahead + turn * bytes * bundle_rows / 2;
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.first_row) + band.lookahead +
+                           turn * bytes * bundle_rows / 2;
     for (std::size_t first = 0; first < all.end; first += turn) {
       for (std::size_t row = 0; row < band.rows * bundle_rows; row += lanes, ahead += share) {
         BITMILL_UNROLL
@@ -192,7 +193,8 @@ void multiply_codes(const Band& band, const std::byte* panel, const std::byte* c
             const std::size_t step = first + j;
             const std::size_t k = part + step / 4 * 16;
             tile.sums[i].add(*tile.x[i / panel_vectors], k, step % 4,
-                             skip_bytes(codes.words, part * (sizeof(Words) / step_weights))[step], codes.group_scale_at(k));
+                             skip_bytes(codes.words, part * (sizeof(Words) / step_weights))[step],
+                             codes.group_scale_at(k));
           }
         }
       }

@@ -19,8 +19,8 @@ BITMILL_INLINE Words unpack_signs(Words packed) {
   return with_parity((halves & splat(0x007F007FU)) | ((halves << 1) & splat(0x7F007F00U)));
 }
 
-/// The codebook's entries for weights 32i + 16 * half and the next 15, where a block's `indices` lie
-/// in order and side by side.
+/// The codebook's entries for weights 32i + 16 * half and the next 15, where a block's `indices`
+/// lie in order and side by side.
 template <class Index, class Entry>
 BITMILL_INLINE Strip entries_at(const Entry* codebook, const Words* indices, std::size_t i,
                                 std::size_t half) {
@@ -44,8 +44,8 @@ struct SplitIndices {
 
   Words pairs[8 * per_strip];  // (0, 2), (1, 3), (4, 6), (5, 7) and so on
 
-  /// Sets indices 4i to 4i + 3 from the bytes of `lows`, and from fields of `tops` that have `width`
-  /// bits, start at bit 0 and lie `pitch` bits apart.
+  /// Sets indices 4i to 4i + 3 from the bytes of `lows`, and from fields of `tops` that have
+  /// `width` bits, start at bit 0 and lie `pitch` bits apart.
   BITMILL_INLINE void set_four(std::size_t i, Words lows, Words tops, std::size_t width,
                                std::size_t pitch) {
     const Words four = lane_bits(tops, 0, 4 * pitch);
@@ -72,11 +72,13 @@ struct SplitIndices {
 };
 
 /// `zero` plus or minus each magnitude, by the bits in two bytes of `signs`.
-BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t first_byte, std::size_t second_byte, int zero) {
+BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t first_byte,
+                                 std::size_t second_byte, int zero) {
   BITMILL_UNROLL
   for (std::size_t i = 0; i < 4; ++i) {
-    magnitudes.word[i] = add_or_subtract(splat_byte(static_cast<std::uint32_t>(zero)),
-                                         magnitudes.word[i], signs, 2 * (i < 2 ? first_byte : second_byte) + i % 2);
+    magnitudes.word[i] =
+        add_or_subtract(splat_byte(static_cast<std::uint32_t>(zero)), magnitudes.word[i], signs,
+                        2 * (i < 2 ? first_byte : second_byte) + i % 2);
   }
   return magnitudes;
 }

@@ -15,7 +15,8 @@ struct Policy<Format::IQ2_XXS> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = entries_at<std::uint8_t>(codebooks::iq2_xxs.data(), &groups.word[2 * i], 0, half);
+        const Strip magnitudes =
+            entries_at<std::uint8_t>(codebooks::iq2_xxs.data(), &groups.word[2 * i], 0, half);
         out.codes(k, apply_signs(magnitudes, signs, 2 * half, 2 * half + 1, layout.zero), scale);
       }
     }

@@ -25,7 +25,8 @@ struct Policy<Format::IQ3_S> {
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
         const Strip magnitudes = indices.entries(codebooks::iq3_s.data(), i, half);
-        out.codes(k, apply_signs(magnitudes, signs.word[i], 2 * half, 2 * half + 1, layout.zero), scale);
+        out.codes(k, apply_signs(magnitudes, signs.word[i], 2 * half, 2 * half + 1, layout.zero),
+                  scale);
       }
     }
   }

@@ -16,7 +16,8 @@ struct Policy<Format::IQ3_XXS> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = entries_at<std::uint8_t>(codebooks::iq3_xxs.data(), indices.word, i, half);
+        const Strip magnitudes =
+            entries_at<std::uint8_t>(codebooks::iq3_xxs.data(), indices.word, i, half);
         out.codes(k, apply_signs(magnitudes, signs, 2 * half, 2 * half + 1, layout.zero), scale);
       }
     }
