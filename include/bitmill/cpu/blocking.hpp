@@ -69,7 +69,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     // A whole step ahead, so that the next one arrives while the tiles of this one are multiplied.
     plan.rows = method.band_rows;
     if (kernels.quantize) plan.cols = (std::min)(plan.cols, streaming_cols);
-    plan.trickles = kernels.quantize && kernels.bundle != 1;
+    plan.trickles = kernels.quantize != nullptr;
     plan.lookahead = (std::max)(w.length * plan.cols / k, least_lookahead);
   } else {
     plan.tokens = token_block(m, kernels.token_bytes(plan.cols), method.tile_tokens);

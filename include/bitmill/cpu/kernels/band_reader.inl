@@ -31,8 +31,8 @@ class Trickler {
   BITMILL_INLINE void next() {
     constexpr std::size_t batch = 2 * cache_line;
     for (due_ += band_.trickle->bytes; address_ < due_; address_ += batch) {
-      BITMILL_UNROLL
-      for (std::size_t row = 0; row < panel_vectors * lanes / bundle_rows; ++row)
+      prefetch<batch>(address_);
+      for (std::size_t row = 1; row < band_.rows; ++row)
         prefetch<batch>(address_ + row * band_.row_distance);
     }
   }
