@@ -66,11 +66,14 @@ BITMILL_DEVICE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
 }
 
 template <class Index, class Entry>
-BITMILL_DEVICE void lookup(const Entry* table, Words indices, std::size_t which, Words* out) {
-  const Entry entry = table[static_cast<Index>(indices >> (8 * sizeof(Index) * which))];
+BITMILL_DEVICE void lookup(const Entry* table, const Words* indices, std::size_t first,
+                           Words* out) {
   BITMILL_DEVICE_UNROLL
-  for (std::size_t i = 0; i < sizeof(Entry) / 4; ++i)
-    out[i] = static_cast<Words>(entry >> (32 * i));
+  for (std::size_t i = 0; i < 4; ++i) {
+    const std::size_t byte = (first + 4 * i / sizeof(Entry)) * sizeof(Index);
+    const Entry entry = table[static_cast<Index>(indices[byte / 4] >> (8 * (byte % 4)))];
+    out[i] = static_cast<Words>(entry >> (32 * i % (8 * sizeof(Entry))));
+  }
 }
 
 BITMILL_DEVICE Floats low_half(Words bits) { return ptx::half_to_float(bits & 0xFFFF); }

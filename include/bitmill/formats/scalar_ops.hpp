@@ -11,6 +11,7 @@
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/half.hpp"
+#include "bitmill/formats/indices.hpp"
 
 namespace bitmill::detail::scalar {
 
@@ -64,12 +65,13 @@ BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
   return bytes;
 }
 
-/// Each lane's entry of a table, as one word or two. A lane holds several indices, and `which`
-/// picks one. They should already be in memory.
+/// Four words of entries of a table. Each lane's indices lie side by side through the words of
+/// `indices`, which should already be in memory, and those from number `first` are used.
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+BITMILL_INLINE void lookup(const Entry* table, const Words* indices, std::size_t first,
                            Words* out) {
-  write(out, table[static_cast<Index>(indices >> (8 * sizeof(Index) * which))]);
+  for (std::size_t i = 0; i < 16 / sizeof(Entry); ++i)
+    write(out + i * sizeof(Entry) / 4, table[index_at<Index, lanes>(indices, 0, first + i)]);
 }
 
 /// The signed byte at `index`, widened to 16 bits and held in both halves of the lane.

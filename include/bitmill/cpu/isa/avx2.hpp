@@ -145,8 +145,7 @@ BITMILL_INLINE void store_rounded(void* to, Floats a) {
 // Gathers are broadcasts and blends. A broadcast from memory is only a load and a blend runs on any
 // port, while the gather instruction is microcoded on AMD and on Intel with the Downfall fix.
 
-template <class Pointer>
-BITMILL_INLINE Words gather(const Pointer* from, std::size_t offset) {
+BITMILL_INLINE Words gather(const std::byte* const* from, std::size_t offset) {
   __m256i word[lanes];
   BITMILL_UNROLL
   for (std::size_t lane = 0; lane < lanes; ++lane)
@@ -162,34 +161,41 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
   return gather(rows.data(), offset);
 }
 
-/// Sixteen bytes from entries of four or eight. Here inserts beat blends, being one instruction
-/// each.
-BITMILL_INLINE __m128i side_by_side(const std::uint32_t* const* from) {
-  __m128i four = _mm_cvtsi32_si128(read<int>(from[0]));
-  four = _mm_insert_epi32(four, read<int>(from[1]), 1);
-  four = _mm_insert_epi32(four, read<int>(from[2]), 2);
-  return _mm_insert_epi32(four, read<int>(from[3]), 3);
+/// Sets one element, and with the first clears the others.
+BITMILL_INLINE __m128i insert(__m128i part, std::size_t at, std::uint32_t entry) {
+  const int bits = static_cast<int>(entry);
+  if (at < 2) return at == 0 ? _mm_cvtsi32_si128(bits) : _mm_insert_epi32(part, bits, 1);
+  return at == 2 ? _mm_insert_epi32(part, bits, 2) : _mm_insert_epi32(part, bits, 3);
 }
-BITMILL_INLINE __m128i side_by_side(const std::uint64_t* const* from) {
-  return _mm_insert_epi64(_mm_cvtsi64_si128(read<long long>(from[0])), read<long long>(from[1]), 1);
+BITMILL_INLINE __m128i insert(__m128i part, std::size_t at, std::uint64_t entry) {
+  const auto bits = static_cast<long long>(entry);
+  return at == 0 ? _mm_cvtsi64_si128(bits) : _mm_insert_epi64(part, bits, 1);
 }
 
-template <class Entry>
-BITMILL_INLINE void load_entries(const Entry* const* entries, Words* out) {
-  const __m256i first = _mm256_set_m128i(side_by_side(entries + 4), side_by_side(entries));
-  if constexpr (sizeof(Entry) == 4) {
-    out[0] = {first};
-  } else {
-    const __m256i second = _mm256_set_m128i(side_by_side(entries + 6), side_by_side(entries + 2));
-    out[0] = as_words({_mm256_shuffle_ps(as_floats({first}).v, as_floats({second}).v, 0x88)});
-    out[1] = as_words({_mm256_shuffle_ps(as_floats({first}).v, as_floats({second}).v, 0xDD)});
+/// For eight of a vector's `Lanes` lanes. It goes lane by lane, to need few scalar registers.
+template <class Index, std::size_t Lanes = lanes, class Entry>
+BITMILL_INLINE void lookup(const Entry* table, const void* indices, std::size_t first, Words* out) {
+  constexpr std::size_t count = 16 / sizeof(Entry);
+  __m128i parts[count][lanes / count] = {};
+  BITMILL_UNROLL
+  for (std::size_t lane = 0; lane < lanes; ++lane) {
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < count; ++i) {
+      __m128i& part = parts[i][lane / count];
+      part = insert(part, lane % count, table[index_at<Index, Lanes>(indices, lane, first + i)]);
+    }
   }
-}
-
-template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
-                           Words* out) {
-  load_entries(entries_of<Index, lanes>(table, &indices, which).data(), out);
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < count; ++i) {
+    if constexpr (sizeof(Entry) == 4) {
+      out[i] = {_mm256_set_m128i(parts[i][1], parts[i][0])};
+    } else {
+      const Floats front = as_floats({_mm256_set_m128i(parts[i][2], parts[i][0])});
+      const Floats back = as_floats({_mm256_set_m128i(parts[i][3], parts[i][1])});
+      out[2 * i] = as_words({_mm256_shuffle_ps(front.v, back.v, 0x88)});
+      out[2 * i + 1] = as_words({_mm256_shuffle_ps(front.v, back.v, 0xDD)});
+    }
+  }
 }
 
 /// Rows i and i + 4 share a register, so the transposition never crosses its halves.

@@ -145,15 +145,14 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
 }
 
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+BITMILL_INLINE void lookup(const Entry* table, const Words* indices, std::size_t first,
                            Words* out) {
-  const auto entries = entries_of<Index, lanes>(table, &indices, which);
-  avx2::Words low[2];
-  avx2::Words high[2];
-  avx2::load_entries(entries.data(), low);
-  avx2::load_entries(entries.data() + avx2::lanes, high);
-  out[0] = join(low[0], high[0]);
-  if constexpr (sizeof(Entry) == 8) out[1] = join(low[1], high[1]);
+  avx2::Words low[4];
+  avx2::Words high[4];
+  avx2::lookup<Index, lanes>(table, indices, first, low);
+  avx2::lookup<Index, lanes>(table, skip_bytes(indices, sizeof(avx2::Words)), first, high);
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 4; ++i) out[i] = join(low[i], high[i]);
 }
 
 /// Rows i, i + 4, i + 8 and i + 12 share a register, so the transposition stays within its

@@ -175,31 +175,31 @@ BITMILL_INLINE void store_rounded(void* to, Floats a) {
   write(to, vmovn_s16(vuzp1q_s16(rounded(a.low), rounded(a.high))));
 }
 
-template <class Pointer>
-BITMILL_INLINE Words gather(const Pointer* from, std::size_t offset) {
-  const auto word = [&](std::size_t lane) { return read<std::uint32_t>(from[lane] + offset); };
+BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
+  const auto word = [&](std::size_t lane) { return read<std::uint32_t>(rows[lane] + offset); };
   return {uint32x4_t{word(0), word(1), word(2), word(3)},
           uint32x4_t{word(4), word(5), word(6), word(7)}};
 }
 
-BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
-  return gather(rows.data(), offset);
-}
-
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+BITMILL_INLINE void lookup(const Entry* table, const Words* indices, std::size_t first,
                            Words* out) {
-  const auto entries = entries_of<Index, lanes>(table, &indices, which);
-  if constexpr (sizeof(Entry) == 4) {
-    out[0] = gather(entries.data(), 0);
-  } else {
-    const auto two = [&](std::size_t lane) {
-      return view<uint32x4_t>(uint64x2_t{*entries[lane], *entries[lane + 1]});
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 16 / sizeof(Entry); ++i) {
+    const auto at = [&](std::size_t lane) {
+      return table[index_at<Index, lanes>(indices, lane, first + i)];
     };
-    const Words front{two(0), two(4)};
-    const Words back{two(2), two(6)};
-    out[0] = {vuzp1q_u32(front.low, back.low), vuzp1q_u32(front.high, back.high)};
-    out[1] = {vuzp2q_u32(front.low, back.low), vuzp2q_u32(front.high, back.high)};
+    if constexpr (sizeof(Entry) == 4) {
+      out[i] = {uint32x4_t{at(0), at(1), at(2), at(3)}, uint32x4_t{at(4), at(5), at(6), at(7)}};
+    } else {
+      const auto two = [&](std::size_t lane) {
+        return view<uint32x4_t>(uint64x2_t{at(lane), at(lane + 1)});
+      };
+      const Words front{two(0), two(4)};
+      const Words back{two(2), two(6)};
+      out[2 * i] = {vuzp1q_u32(front.low, back.low), vuzp1q_u32(front.high, back.high)};
+      out[2 * i + 1] = {vuzp2q_u32(front.low, back.low), vuzp2q_u32(front.high, back.high)};
+    }
   }
 }
 

@@ -213,11 +213,19 @@ BITMILL_INLINE Words load_word(const RowPointers& rows, std::size_t offset) {
 }
 
 template <class Index, class Entry>
-BITMILL_INLINE void lookup(const Entry* table, const Words& indices, std::size_t which,
+BITMILL_INLINE void lookup(const Entry* table, const Words* indices, std::size_t first,
                            Words* out) {
-  const auto entries = std::bit_cast<RowPointers>(entries_of<Index, lanes>(table, &indices, which));
-  out[0] = load_word(entries, 0);
-  if constexpr (sizeof(Entry) == 8) out[1] = load_word(entries, 4);
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 16 / sizeof(Entry); ++i) {
+    RowPointers entries;
+    BITMILL_UNROLL
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      entries[lane] = reinterpret_cast<const std::byte*>(
+          table + index_at<Index, lanes>(indices, lane, first + i));
+    }
+    *out++ = load_word(entries, 0);
+    if constexpr (sizeof(Entry) == 8) *out++ = load_word(entries, 4);
+  }
 }
 
 BITMILL_INLINE void load_four_words(const RowPointers& rows, std::size_t offset, Words* out) {

@@ -19,57 +19,29 @@ BITMILL_INLINE Words unpack_signs(Words packed) {
   return with_parity((halves & splat(0x007F007FU)) | ((halves << 1) & splat(0x7F007F00U)));
 }
 
-/// The codebook's entries for weights 32i + 16 * half and the next 15, where a block's `indices`
-/// lie in order and side by side.
+/// The codebook's entries for one half of 32 weights, from the `indices` of all 32.
 template <class Index, class Entry>
-BITMILL_INLINE Strip entries_at(const Entry* codebook, const Words* indices, std::size_t i,
-                                std::size_t half) {
-  constexpr std::size_t per_strip = 16 / sizeof(Entry);
-  constexpr std::size_t per_word = 4 / sizeof(Index);
+BITMILL_INLINE Strip entries_at(const Entry* codebook, const Words* indices, std::size_t half) {
   Strip entries;
-  BITMILL_UNROLL
-  for (std::size_t j = 0; j < per_strip; ++j) {
-    const std::size_t at = half * per_strip + j;
-    lookup<Index>(codebook, indices[i * (2 * per_strip / per_word) + at / per_word], at % per_word,
-                  &entries.word[j * sizeof(Entry) / 4]);
-  }
+  lookup<Index>(codebook, indices, half * (16 / sizeof(Entry)), entries.word);
   return entries;
 }
 
-/// A block's indices, where each is a byte under some more bits. They are all worked out before the
-/// first is used: a lookup reads them back from memory, and would otherwise wait for each store.
-template <class Entry>
-struct SplitIndices {
-  static constexpr std::size_t per_strip = 16 / sizeof(Entry);
-
-  Words pairs[8 * per_strip];  // (0, 2), (1, 3), (4, 6), (5, 7) and so on
-
-  /// Sets indices 4i to 4i + 3 from the bytes of `lows`, and from fields of `tops` that have
-  /// `width` bits, start at bit 0 and lie `pitch` bits apart.
-  BITMILL_INLINE void set_four(std::size_t i, Words lows, Words tops, std::size_t width,
-                               std::size_t pitch) {
-    const Words four = lane_bits(tops, 0, 4 * pitch);
-    const Words two_a_half = four | (four << static_cast<int>(16 - 2 * pitch));
-    BITMILL_UNROLL
-    for (std::size_t j = 0; j < 2; ++j) {
-      pairs[2 * i + j] = ((lows >> static_cast<int>(8 * j)) & splat(0x00FF00FFU)) |
-                         ((two_a_half << static_cast<int>(8 - pitch * j)) &
-                          splat(((1U << width) - 1) * 0x01000100U));
-    }
+/// Makes four 16-bit indices of the bytes of `lows`, under fields of `tops` that have `width` bits,
+/// start at bit 0 and lie `pitch` bits apart.
+///
+/// Policies do this for a whole block before the first lookup. That reads the indices back from
+/// memory, and would otherwise wait for each store.
+BITMILL_INLINE void join_indices(Words lows, Words tops, std::size_t width, std::size_t pitch,
+                                 Words* out) {
+  const Words staggered = lane_bits(tops, 0, 3 * pitch) | lane_bits(tops, pitch, 3 * pitch, 16);
+  BITMILL_UNROLL
+  for (std::size_t pair = 0; pair < 2; ++pair) {
+    out[pair] = lane_bits(lows, 16 * pair, 8) | lane_bits(lows, 16 * pair + 8, 8, 16) |
+                ((staggered << static_cast<int>(8 - 2 * pitch * pair)) &
+                 splat(((1U << width) - 1) * 0x01000100U));
   }
-
-  /// As entries_at.
-  BITMILL_INLINE Strip entries(const Entry* codebook, std::size_t i, std::size_t half) const {
-    Strip out;
-    BITMILL_UNROLL
-    for (std::size_t j = 0; j < per_strip; ++j) {
-      const std::size_t at = half * per_strip + j;
-      lookup<std::uint16_t>(codebook, pairs[i * per_strip + at / 4 * 2 + at % 2], at / 2 % 2,
-                            &out.word[j * sizeof(Entry) / 4]);
-    }
-    return out;
-  }
-};
+}
 
 /// `zero` plus or minus each magnitude, by the bits in two bytes of `signs`.
 BITMILL_INLINE Strip apply_signs(Strip magnitudes, Words signs, std::size_t first_byte,

@@ -11,10 +11,10 @@ struct Policy<Format::IQ1_M> {
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<32>(in, 0);
     const Strip nibbles = in.strip(32);
-    SplitIndices<std::uint64_t> indices;
+    Words indices[16];
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i)
-      indices.set_four(i, lows.word[i], nibbles.from_byte(2 * i), 3, 4);
+      join_indices(lows.word[i], nibbles.from_byte(2 * i), 3, 4, &indices[2 * i]);
 
     const Strip tail = in.strip(40);  // the scales are its second half
     const Words scale_bits = lane_bits(tail.word[2], 12, 4) | lane_bits(tail.word[2], 28, 4, 4) |
@@ -28,7 +28,7 @@ struct Policy<Format::IQ1_M> {
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
         const Strip codes =
-            shifted(indices.entries(codebooks::iq1.data(), i, half),
+            shifted(entries_at<std::uint16_t>(codebooks::iq1.data(), &indices[2 * i], half),
                     iq1_shift(shifts, 8 * half + 3), iq1_shift(shifts, 8 * half + 7));
         out.codes(k, codes, odd_scale(scales, 3 * half, 3));
       }

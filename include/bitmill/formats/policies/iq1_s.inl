@@ -8,10 +8,10 @@ struct Policy<Format::IQ1_S> {
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<32>(in, 2);
     const Strip groups = in.strip(34);
-    SplitIndices<std::uint64_t> indices;
+    Words indices[16];
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i)
-      indices.set_four(i, lows.word[i], groups.from_byte(2 * i), 3, 3);
+      join_indices(lows.word[i], groups.from_byte(2 * i), 3, 3, &indices[2 * i]);
 
     out.scale(in.half(0) * splat(0.125F));
     BITMILL_NO_UNROLL
@@ -21,7 +21,10 @@ struct Policy<Format::IQ1_S> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        out.codes(k, shifted(indices.entries(codebooks::iq1.data(), i, half), shift, shift), scale);
+        out.codes(k,
+                  shifted(entries_at<std::uint16_t>(codebooks::iq1.data(), &indices[2 * i], half),
+                          shift, shift),
+                  scale);
       }
     }
   }

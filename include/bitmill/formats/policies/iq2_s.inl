@@ -8,9 +8,10 @@ struct Policy<Format::IQ2_S> {
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<32>(in, 2);
     const Strip tail = in.strip(66);
-    SplitIndices<std::uint64_t> indices;
+    Words indices[16];
     BITMILL_NO_UNROLL
-    for (std::size_t i = 0; i < 8; ++i) indices.set_four(i, lows.word[i], tail.from_byte(i), 2, 2);
+    for (std::size_t i = 0; i < 8; ++i)
+      join_indices(lows.word[i], tail.from_byte(i), 2, 2, &indices[2 * i]);
 
     out.scale(in.half(0) * splat(0.125F));
     const auto signs = field<32>(in, 34);
@@ -20,7 +21,8 @@ struct Policy<Format::IQ2_S> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = indices.entries(codebooks::iq2_s.data(), i, half);
+        const Strip magnitudes =
+            entries_at<std::uint16_t>(codebooks::iq2_s.data(), &indices[2 * i], half);
         out.codes(k, apply_signs(magnitudes, signs.word[i], 2 * half, 2 * half + 1, layout.zero),
                   odd_scale(scales, 4 * half, 4));
       }

@@ -8,11 +8,11 @@ struct Policy<Format::IQ3_S> {
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const auto lows = field<64>(in, 2);
     const Strip ninths = in.strip(66);  // only its first half
-    SplitIndices<std::uint32_t> indices;
+    Words indices[32];
     BITMILL_NO_UNROLL
     for (std::size_t i = 0; i < 8; ++i) {
-      indices.set_four(2 * i, lows.word[2 * i], ninths.from_byte(i), 1, 1);
-      indices.set_four(2 * i + 1, lows.word[2 * i + 1], ninths.from_byte(i) >> 4, 1, 1);
+      join_indices(lows.word[2 * i], ninths.from_byte(i), 1, 1, &indices[4 * i]);
+      join_indices(lows.word[2 * i + 1], ninths.from_byte(i) >> 4, 1, 1, &indices[4 * i + 2]);
     }
 
     out.scale(in.half(0));
@@ -24,7 +24,8 @@ struct Policy<Format::IQ3_S> {
       BITMILL_UNROLL
       for (std::size_t half = 0; half < 2; ++half) {
         const std::size_t k = 32 * i + 16 * half;
-        const Strip magnitudes = indices.entries(codebooks::iq3_s.data(), i, half);
+        const Strip magnitudes =
+            entries_at<std::uint16_t>(codebooks::iq3_s.data(), &indices[4 * i], half);
         out.codes(k, apply_signs(magnitudes, signs.word[i], 2 * half, 2 * half + 1, layout.zero),
                   scale);
       }
