@@ -24,7 +24,8 @@ enum class Dots {
 /// A Layout less all that only decoding depends on. Formats of one shape share their microkernels.
 ///
 /// A run is as many steps of a group as the sums surely survive. After it they go into the block's
-/// total, and the group's scale is applied on the way.
+/// total, and the group's scale is applied on the way. Few activations are as large as that allows
+/// for, so where a group takes several runs, a block of X that is "mild" gets runs twice as long.
 struct CodeShape {
   std::size_t weights;
   std::size_t group;
@@ -39,6 +40,7 @@ struct CodeShape {
   constexpr std::size_t runs() const { return steps() / run; }
   constexpr std::size_t groups() const { return group == 0 ? 0 : weights / group; }
   constexpr std::size_t minimums() const { return offset ? groups() : 0; }
+  constexpr bool has_long_runs() const { return !signed_codes && run * step_weights < group; }
 };
 
 /// Whether `steps` steps fit in 16 bits when no code lies further than `reach` from zero.
@@ -71,10 +73,12 @@ constexpr CodeShape shape_of(const Layout& layout, Dots dots) {
 /// One block of one row of X, rounded to 8 bits, with the sums that the weights' shape calls for.
 template <CodeShape S>
 struct ActivationBlock {
-  static constexpr std::size_t start_count = S.has_zero ? S.runs() : 0;
+  static constexpr std::size_t start_count = !S.has_zero         ? 0
+                                             : S.has_long_runs() ? S.runs() * 3 / 2
+                                                                 : S.runs();
   static constexpr std::size_t sum_count = !S.offset ? 0 : S.group == 0 ? 1 : S.groups() / 2;
 
-  std::uint32_t words[S.steps() + start_count + sum_count];
+  std::uint32_t words[S.steps() + start_count + sum_count + S.has_long_runs()];
   float scale;
 
   /// Four signed bytes.
@@ -82,11 +86,17 @@ struct ActivationBlock {
 
   /// Where a run's sums start: at -zero times the activations that each will meet. The
   /// sums may wrap on the way, but end as sums over (code - zero).
-  static constexpr std::size_t start_at(std::size_t run) { return S.steps() + run; }
+  template <std::size_t Run>
+  static constexpr std::size_t start_at(std::size_t run) {
+    return S.steps() + (Run == S.run ? 0 : S.runs()) + run;
+  }
 
   /// For offsets. Without groups: the sum of the block, as a float. With them: 16-bit sums of
   /// groups, paired as (0, 2), (1, 3), (4, 6), (5, 7) and so on.
   static constexpr std::size_t sums_at(std::size_t pair) { return S.steps() + start_count + pair; }
+
+  /// Not zero where a long run might overflow.
+  static constexpr std::size_t harsh_at() { return sums_at(sum_count); }
 };
 
 }  // namespace bitmill::detail

@@ -25,13 +25,15 @@ constexpr KernelSet make_decoding_kernels() {
                 "strips may come in any order, so a run must be within one or span them all");
   static_assert(layout.group == 0 || layout.interleave == 1, "interleaving would mix the groups");
   constexpr std::size_t cols = round_up(panel_budget / panel_rows, layout.weights);
-  KernelSet set{.bundle = rows_together(S),
-                .token_block_cols = shape.weights,
-                .token_block_bytes = sizeof(ActivationBlock<shape>),
-                .quantize = quantize_token<shape, zero_of(layout, Dot::kind), layout.interleave>,
-                .unpack = unpack_codes<F, S>,
-                .panel_cols = cols,
-                .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
+  KernelSet set{
+      .bundle = rows_together(S),
+      .token_block_cols = shape.weights,
+      .token_block_bytes = sizeof(ActivationBlock<shape>),
+      .quantize =
+          quantize_token<shape, zero_of(layout, Dot::kind), reach_of(layout), layout.interleave>,
+      .unpack = unpack_codes<F, S>,
+      .panel_cols = cols,
+      .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
   if constexpr (fuses_one_token) {
     set.fused = {S == Storage::plain ? lanes : streams_of_bundles * bundle_rows,
                  {1},

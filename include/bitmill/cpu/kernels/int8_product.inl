@@ -9,15 +9,16 @@ class BlockSum {
 
   BITMILL_INLINE void start(const Token& x) {
     total_ = splat(0U);
-    start_run(x, 0);
+    start_run<S.run>(x, 0);
   }
 
   /// Adds step `i` of the strip that begins at weight `k`.
+  template <std::size_t Run = S.run>
   BITMILL_INLINE void add(const Token& x, std::size_t k, std::size_t i, Words codes,
                           Words group_scale) {
-    constexpr std::size_t run_weights = S.run * step_weights;
+    constexpr std::size_t run_weights = Run * step_weights;
     const std::size_t within = (k + i * step_weights) % run_weights;
-    if (S.runs() != 1 && within == 0) start_run(x, k / run_weights + i / S.run);
+    if (S.runs() != 1 && within == 0) start_run<Run>(x, k / run_weights + i / Run);
     sums_ = Dot::add<S.signed_codes>(sums_, codes, skip_bytes(x.words, k), i);
     if (S.runs() != 1 && within + step_weights == run_weights) add_run(sums_, group_scale);
   }
@@ -44,8 +45,9 @@ class BlockSum {
   }
 
  private:
+  template <std::size_t Run>
   BITMILL_INLINE void start_run(const Token& x, std::size_t run) {
-    sums_ = splat(S.has_zero ? x.words[Token::start_at(run)] : 0U);
+    sums_ = splat(S.has_zero ? x.words[Token::template start_at<Run>(run)] : 0U);
   }
 
   /// The activations' codes, each times its group's minimum.
@@ -149,6 +151,39 @@ struct BlockTile {
     for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) sums[i].start(*x[i / panel_vectors]);
   }
 
+  /// Whether long runs are safe for every token.
+  BITMILL_INLINE bool mild() const {
+    std::uint32_t harsh = 0;
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) harsh |= x[t]->words[ActivationBlock<S>::harsh_at()];
+    return harsh == 0;
+  }
+
+  template <std::size_t Run>
+  BITMILL_INLINE void add(const CodeBlock<S>* w, Trickler& trickler) {
+    // A short run is finished for one token before the next begins, which keeps its 16-bit sums
+    // out of the registers that the totals need.
+    constexpr std::size_t stride = Run <= 2 ? Run : 1;
+    BITMILL_NO_UNROLL
+    for (std::size_t part = 0; part < S.weights; part += Trickle::cols) {
+      trickler.next();
+      BITMILL_UNROLL
+      for (std::size_t first = 0; first < Trickle::cols / step_weights; first += stride) {
+        BITMILL_UNROLL
+        for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
+          const CodeBlock<S>& block = w[i % panel_vectors];
+          const Words* codes = skip_bytes(block.words, part * (sizeof(Words) / step_weights));
+          BITMILL_UNROLL
+          for (std::size_t step = first; step < first + stride; ++step) {
+            const std::size_t k = part + step / 4 * 16;
+            sums[i].template add<Run>(*x[i / panel_vectors], k, step % 4, codes[step],
+                                      block.group_scale_at(k));
+          }
+        }
+      }
+    }
+  }
+
   BITMILL_INLINE void finish(const CodeBlock<S>* w, float* row_sums) const {
     BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
@@ -169,35 +204,17 @@ struct BlockTile {
 template <CodeShape S, std::size_t Tokens>
 void multiply_codes(const Band& band, const std::byte* panel, const std::byte* const* tokens,
                     float* sums) {
-  // A short run is finished for one token before the next begins, which keeps its 16-bit sums out
-  // of the registers that the totals need.
-  constexpr std::size_t stride = S.run <= 2 ? S.run : 1;
-  constexpr std::size_t unrolled = Trickle::cols / step_weights;
-
   const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
   Trickler trickler(band);
   const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
   const std::size_t blocks = band.cols / S.weights;
   for (std::size_t block = 0; block < blocks; ++block, w += panel_vectors) {
     BlockTile<S, Tokens> tile(x.data(), block);
-    BITMILL_NO_UNROLL
-    for (std::size_t part = 0; part < S.weights; part += Trickle::cols) {
-      trickler.next();
-      BITMILL_UNROLL
-      for (std::size_t first = 0; first < unrolled; first += stride) {
-        BITMILL_UNROLL
-        for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
-          const CodeBlock<S>& codes = w[i % panel_vectors];
-          BITMILL_UNROLL
-          for (std::size_t j = 0; j < stride; ++j) {
-            const std::size_t step = first + j;
-            const std::size_t k = part + step / 4 * 16;
-            tile.sums[i].add(*tile.x[i / panel_vectors], k, step % 4,
-                             skip_bytes(codes.words, part * (sizeof(Words) / step_weights))[step],
-                             codes.group_scale_at(k));
-          }
-        }
-      }
+    if constexpr (S.has_long_runs()) {
+      tile.mild() ? tile.template add<2 * S.run>(w, trickler)
+                  : tile.template add<S.run>(w, trickler);
+    } else {
+      tile.template add<S.run>(w, trickler);
     }
     tile.finish(w, sums);
   }

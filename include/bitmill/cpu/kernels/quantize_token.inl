@@ -87,7 +87,33 @@ BITMILL_INLINE std::uint32_t make_pair(int low, int high) {
   return (static_cast<std::uint32_t>(low) & 0xFFFF) | (static_cast<std::uint32_t>(high) << 16);
 }
 
-template <CodeShape S, int Zero, std::size_t Interleave>
+template <CodeShape S, std::size_t Run>
+BITMILL_INLINE void set_starts(std::uint32_t* words, int zero) {
+  for (std::size_t run = 0; run < S.steps() / Run; ++run) {
+    const PairSums sums = sum_pairs<Run>(words + run * Run);
+    words[ActivationBlock<S>::template start_at<Run>(run)] =
+        S.dots == Dots::pairs ? make_pair(-zero * sums.low, -zero * sums.high)
+                              : static_cast<std::uint32_t>(-zero * (sums.low + sums.high));
+  }
+}
+
+/// Whether codes within `reach` of zero could overflow a 16-bit sum over `Run` of these steps.
+template <std::size_t Steps, std::size_t Run>
+BITMILL_INLINE bool is_harsh(const std::uint32_t* steps, int reach) {
+  std::uint32_t magnitudes[Steps];
+  for (std::size_t step = 0; step < Steps; ++step) {
+    const std::uint32_t negative = (steps[step] >> 7) & 0x01010101;
+    magnitudes[step] = (steps[step] ^ (negative * 0xFF)) + negative;
+  }
+  int most = 0;
+  for (std::size_t step = 0; step < Steps; step += Run) {
+    const PairSums sums = sum_pairs<Run>(magnitudes + step);
+    most = (std::max)({most, sums.low, sums.high});
+  }
+  return most * reach > INT16_MAX;
+}
+
+template <CodeShape S, int Zero, int Reach, std::size_t Interleave>
 void quantize_token(const std::byte* x, std::size_t cols, std::byte* token) {
   using Block = ActivationBlock<S>;
   auto* block = reinterpret_cast<Block*>(token);
@@ -96,11 +122,10 @@ void quantize_token(const std::byte* x, std::size_t cols, std::byte* token) {
     block->scale = round_block<S.weights>(x + k * sizeof(float), words);
     if constexpr (Interleave != 1) interleave_codes<S.weights, Interleave>(words);
 
-    for (std::size_t run = 0; run < Block::start_count; ++run) {
-      const PairSums sums = sum_pairs<S.run>(words + run * S.run);
-      words[Block::start_at(run)] =
-          S.dots == Dots::pairs ? make_pair(-Zero * sums.low, -Zero * sums.high)
-                                : static_cast<std::uint32_t>(-Zero * (sums.low + sums.high));
+    if constexpr (S.has_zero) set_starts<S, S.run>(words, Zero);
+    if constexpr (S.has_long_runs()) {
+      if constexpr (S.has_zero) set_starts<S, 2 * S.run>(words, Zero);
+      words[Block::harsh_at()] = is_harsh<S.steps(), 2 * S.run>(words, Reach);
     }
     if constexpr (S.minimums() != 0) {
       constexpr std::size_t steps = S.group / step_weights;
