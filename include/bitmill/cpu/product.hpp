@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <xsimd/xsimd.hpp>
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/flags_namespace.hpp"
@@ -212,13 +213,11 @@ class Product {
   }
 
   void write_scaled(const float* sums, std::size_t count, std::byte* y, std::size_t step) const {
+    using Batch = xsimd::batch<float>;
     const float scale = in_.scale;
     std::size_t i = 0;
-    for (; step == sizeof(float) && i + 8 <= count; i += 8) {  // a form that vectorizes at -O2
-      auto eight = read<std::array<float, 8>>(sums + i);
-      for (float& sum : eight) sum *= scale;
-      write(y + i * step, eight);
-    }
+    for (; step == sizeof(float) && i + Batch::size <= count; i += Batch::size)
+      write(y + i * step, (Batch::load_unaligned(sums + i) * scale).data);
     for (; i < count; ++i) write(y + i * step, sums[i] * scale);
   }
 
