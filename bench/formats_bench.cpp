@@ -43,13 +43,16 @@ const Field& field_for(const FormatInfo& info, const std::vector<Peer>& peers) {
   return *field;
 }
 
-/// A peer that is far behind another in place cannot set either bar, and gets no more turns.
-void retire_the_slow(std::map<std::string, Contender>& peers) {
-  double best = std::numeric_limits<double>::infinity();
-  for (const auto& [title, peer] : peers) {
-    if (!title.ends_with("+repack")) best = std::min(best, peer.best_seconds);
+/// A peer that is far behind a rival cannot set a bar, and gets no more turns. In place, only the
+/// others in place are its rivals. Early rounds say less, so they allow a wider gap.
+void retire_the_slow(std::map<std::string, Contender>& peers, int rounds_done) {
+  const double gap = rounds_done < 3 ? 1.8 : 1.4;
+  for (auto& entry : peers) {
+    entry.second.retired = std::any_of(peers.begin(), peers.end(), [&](const auto& rival) {
+      return (entry.first.ends_with("+repack") || !rival.first.ends_with("+repack")) &&
+             entry.second.best_seconds > gap * rival.second.best_seconds;
+    });
   }
-  for (auto& [title, peer] : peers) peer.retired = peer.best_seconds > 1.8 * best;
 }
 
 void measure(benchmark::State& state, const Field& field, std::size_t m) {
@@ -89,10 +92,11 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
       return ran && error < 0.05;
     });
   };
+  int rounds_done = 0;
   for ([[maybe_unused]] auto round : state) {
     if (!take_turns(ours) || !take_turns(peers) || !host.take_turn())
       return state.SkipWithError("a product failed or was wrong");
-    retire_the_slow(peers);
+    retire_the_slow(peers, ++rounds_done);
     state.SetIterationTime(ours["packed"].best_seconds / static_cast<double>(count));
   }
   state.counters[m == 1 ? "limit:GB/s" : "limit:GOP/s"] = 1e-9 * limit.amount / host.best_seconds;

@@ -2,12 +2,11 @@
 
 #include <benchmark/benchmark.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
-#include <thread>
-#include <vector>
-
 #include "bitmill/cpu/targets.hpp"
+#include "bitmill/cpu/thread_pool.hpp"
 
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -61,13 +60,15 @@ BITMILL_DEFINE_PEAK(neon::dotprod)
 namespace bitmill::bench {
 namespace {
 
+/// Shares out `count` items as a product does, so that one slow thread does not set the limit.
 template <class Work>
-Pass on_every_thread(Work work) {
-  return [work] {
-    std::vector<std::jthread> others;
-    for (std::size_t thread = 1; thread < threads; ++thread) others.emplace_back(work, thread);
-    work(std::size_t{0});
-    return true;
+Pass shared_out(std::size_t count, Work work) {
+  const auto pool = std::make_shared<detail::ThreadPool>();
+  const bool started = pool->start(threads).ok();
+  return [=] {
+    if (started)
+      pool->for_ranges(count, [&](std::size_t begin, std::size_t end, auto) { work(begin, end); });
+    return started;
   };
 }
 
@@ -92,30 +93,43 @@ auto peak_loop(Isa isa) {
 
 Limit memory_limit() {
   constexpr std::size_t streams = 4;
-  constexpr std::size_t length = streamed_bytes / threads / streams;
+  constexpr std::size_t stretch = 257 * detail::cache_line;  // odd, to keep the streams apart
+  constexpr std::size_t items = streamed_bytes / (streams * stretch);
   const auto memory = std::make_shared<detail::Buffer>();
   if (!memory->reserve(streamed_bytes).ok()) return {[] { return false; }, 0};
   std::memset(memory->data(), 1, streamed_bytes);
 
-  const auto read_lines = [memory](std::size_t thread) {
-    const std::byte* const start = memory->data() + thread * streams * length;
-    std::uint64_t sum = 0;
-    for (std::size_t at = 0; at < length; at += detail::cache_line) {
-      for (std::size_t stream = 0; stream < streams; ++stream) {
-        const std::byte* line = start + stream * length + at;
-        detail::prefetch<1>(reinterpret_cast<std::uintptr_t>(line) + 1024);
-        sum += detail::read<std::uint64_t>(line);
+  const auto read_with = [&](std::size_t lookahead) {
+    return shared_out(items, [=](std::size_t begin, std::size_t end) {
+      const std::size_t length = (end - begin) * stretch;
+      const std::byte* const start = memory->data() + begin * streams * stretch;
+      std::uint64_t sum = 0;
+      for (std::size_t at = 0; at < length; at += detail::cache_line) {
+        BITMILL_UNROLL
+        for (std::size_t stream = 0; stream < streams; ++stream) {
+          const std::byte* line = start + stream * length + at;
+          if (lookahead != 0)
+            detail::prefetch<1>(reinterpret_cast<std::uintptr_t>(line) + lookahead);
+          sum += detail::read<std::uint64_t>(line);
+        }
       }
-    }
-    benchmark::DoNotOptimize(sum);
+      benchmark::DoNotOptimize(sum);
+    });
   };
-  return {on_every_thread(read_lines), streamed_bytes};
+  // Some CPUs read faster with prefetches and some without. The passes alternate; the best counts.
+  return {[passes = std::array{read_with(0), read_with(1024)}, turn = std::size_t{0}]() mutable {
+            return passes[turn++ % 2]();
+          },
+          items * streams * stretch};
 }
 
 Limit integer_limit(Isa isa) {
-  constexpr std::size_t loops = 10'000'000;
+  constexpr std::size_t items = 1000;
+  constexpr std::size_t loops = 5000;
   const auto loop = peak_loop(isa);
-  return {on_every_thread([loop](std::size_t) { loop(loops); }), loop(1) * loops * threads};
+  return {shared_out(items,
+                     [loop](std::size_t begin, std::size_t end) { loop((end - begin) * loops); }),
+          loop(1) * loops * items};
 }
 
 }  // namespace bitmill::bench

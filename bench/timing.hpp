@@ -29,7 +29,7 @@ struct Contender {
   bool retired = false;
 
   /// Runs for at least `least_seconds`, and at least twice unless a pass is long.
-  bool take_turn(double least_seconds = 0.06) {
+  bool take_turn(double least_seconds = 0.04) {
     using Clock = std::chrono::steady_clock;
     wait_for_quiet();
     double spent = 0;

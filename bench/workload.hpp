@@ -10,7 +10,7 @@ namespace bitmill::bench {
 inline constexpr std::size_t n = 4096;
 inline constexpr std::size_t k = 4096;
 inline constexpr unsigned threads = 2;
-inline constexpr int rounds = 5;
+inline constexpr int rounds = 8;
 
 /// Small batches are bound by memory, so a pass reads this much, as a model would.
 inline constexpr std::size_t streamed_bytes = std::size_t{256} << 20;

@@ -68,32 +68,59 @@ std::vector<std::byte> extreme_block(const FormatInfo& info, Score score) {
   return bytes;
 }
 
+/// A row of `k` weights whose codes all lie as far as they can in one direction.
+std::vector<std::byte> extreme_row(const FormatInfo& info, long direction, std::size_t k) {
+  const auto block = extreme_block(info, [&](const reference::Block& w) {
+    long sum = 0;
+    for (std::size_t i = 0; i < w.codes.size(); ++i) {
+      sum += 1000 * direction * w.codes[i] + static_cast<int>(std::abs(w.group_scales[i])) +
+             w.group_minimums[i];
+    }
+    return sum;
+  });
+  std::vector<std::byte> bytes;
+  while (bytes.size() < *row_bytes(info.format, k))
+    bytes.insert(bytes.end(), block.begin(), block.end());
+  return bytes;
+}
+
+/// Three tokens of one magnitude: with the signs of the codes, against them, and all positive.
+std::vector<float> tokens_against(const WeightsView& w, float magnitude) {
+  std::vector<float> x(3 * w.cols, magnitude);
+  const std::vector<int> codes = reference::decode_row(w, 0)[0].codes;
+  for (std::size_t i = 0; i < w.cols; ++i) {
+    x[i] = codes[i % codes.size()] < 0 ? -magnitude : magnitude;
+    x[w.cols + i] = -x[i];
+  }
+  return x;
+}
+
 // The largest codes meet activations of 127 with their own sign, and then with the other: what
 // saturates a 16-bit product, overflows a run or negates -128.
 TEST_P(Kernels, SurviveTheLargestSums) {
   for (const long direction : {1, -1}) {
-    const auto block = extreme_block(info(), [&](const reference::Block& w) {
-      long sum = 0;
-      for (std::size_t k = 0; k < w.codes.size(); ++k) {
-        sum += 1000 * direction * w.codes[k] + static_cast<int>(std::abs(w.group_scales[k])) +
-               w.group_minimums[k];
-      }
-      return sum;
-    });
     const std::size_t k = 4096;
-    std::vector<std::byte> bytes;
-    while (bytes.size() < *row_bytes(info().format, k))
-      bytes.insert(bytes.end(), block.begin(), block.end());
+    const auto bytes = extreme_row(info(), direction, k);
     const WeightsView w{info().format, bytes, 1, k};
-
-    std::vector<float> x(3 * k, 127.0F);
-    const std::vector<int> codes = reference::decode_row(w, 0)[0].codes;
-    for (std::size_t i = 0; i < k; ++i) {
-      x[i] = codes[i % codes.size()] < 0 ? -127.0F : 127.0F;
-      x[k + i] = -x[i];
-    }
+    const auto x = tokens_against(w, 127);
     expect_reference({x.data(), 3, k}, w);
     expect_reference({&x[k], 1, k}, w);
+  }
+}
+
+// Small activations are summed in longer runs. Magnitudes rise past the point where that must stop,
+// and one small token must not speak for the others in its tile.
+TEST_P(Kernels, SurviveTheLargestSumsOfLongRuns) {
+  const std::size_t k = 256;
+  const auto bytes = extreme_row(info(), 1, k);
+  const WeightsView w{info().format, bytes, 1, k};
+  for (int magnitude = 56; magnitude < 127; ++magnitude) {
+    auto x = tokens_against(w, static_cast<float>(magnitude));
+    std::fill_n(&x[static_cast<std::size_t>(magnitude % 3) * k], k, 1.0F);
+    for (std::size_t token = 0; token < 3; ++token) x[token * k] = 127;  // sets the scale
+    EXPECT_TRUE(agrees(product({x.data(), 3, k}, w, Activations::int8),
+                       reference::multiply({x.data(), 3, k}, w, Activations::int8)))
+        << magnitude;
   }
 }
 
