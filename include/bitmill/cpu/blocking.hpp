@@ -56,7 +56,7 @@ constexpr std::size_t token_block(std::size_t m, std::size_t step_bytes, std::si
 constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std::size_t k,
                                    const InputRows& w) {
   Blocking plan{.streaming = streams(m),
-                .fused = m <= kernels.fused_limit,
+                .fused = m <= kernels.fused_limit || kernels.fused.has_tile(m),
                 .tokens = m,
                 .cols = kernels.panel_cols};
   const auto& method = plan.fused ? kernels.fused : kernels.from_panel;

@@ -42,7 +42,7 @@ inline constexpr std::size_t max_lanes = 16;
 /// A panel stays in L1 while every token passes it, and must leave room for them.
 inline constexpr std::size_t panel_budget = 16 * 1024;
 
-/// A lone token reads this many bundles in turn, since memory delivers several streams faster than
+/// A lone tile reads this many bundles in turn, since memory delivers several streams faster than
 /// one.
 inline constexpr std::size_t streams_of_bundles = 4;
 
@@ -77,6 +77,10 @@ struct Method {
     return width;
   }
 
+  constexpr bool has_tile(std::size_t tokens) const {
+    return tokens <= tile_tokens && multiply[tokens] != nullptr;
+  }
+
   constexpr std::size_t tiles_for(std::size_t tokens) const {
     std::size_t tiles = 0;
     for (; tokens != 0; tokens -= next_tile(tokens)) ++tiles;
@@ -107,7 +111,8 @@ struct KernelSet {
   /// Rounds a token to that form. Null where the kernels read floats.
   void (*quantize)(const std::byte* x, std::size_t cols, std::byte* token) = nullptr;
 
-  /// Decodes the band in registers, anew for each tile. That pays up to `fused_limit` tokens.
+  /// Decodes the band in registers, anew for each tile. That pays where one tile takes all the
+  /// tokens, and otherwise up to `fused_limit` of them.
   Method<Multiply> fused{};
   std::size_t fused_limit = 0;
 

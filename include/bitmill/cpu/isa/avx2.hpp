@@ -12,7 +12,7 @@ namespace avx2 {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr bool fuses_one_token = true;
+inline constexpr bool fuses = true;
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 3, 4>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 6>;

@@ -14,7 +14,7 @@ namespace avx512 {
 
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr bool fuses_one_token = true;
+inline constexpr bool fuses = true;
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 8>;

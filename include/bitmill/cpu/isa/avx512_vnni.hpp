@@ -10,7 +10,7 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace avx512::vnni {
 
 inline constexpr Dots quads = Dots::unsigned_quads;
-inline constexpr bool fuses_one_token = false;  // see isa_for_one_token
+inline constexpr bool fuses = false;  // see isa_for_one_token
 
 BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t step) {
   return pinned(Words{_mm512_dpbusd_epi32(sums.v, codes.v, splat(x[step]).v)});

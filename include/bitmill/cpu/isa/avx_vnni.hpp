@@ -9,7 +9,7 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace avx2::vnni {
 
 inline constexpr Dots quads = Dots::unsigned_quads;
-inline constexpr bool fuses_one_token = false;  // see isa_for_one_token
+inline constexpr bool fuses = false;  // see isa_for_one_token
 
 // It takes ten sums to hide the latency of the dot product.
 template <bool OneRun>

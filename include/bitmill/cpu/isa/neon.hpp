@@ -14,7 +14,7 @@ namespace neon {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr bool fuses_one_token = true;
+inline constexpr bool fuses = true;
 template <bool OneRun>  // with several runs, the totals need registers too
 using Int8Tiles =
     std::conditional_t<OneRun, std::index_sequence<1, 2, 3, 4>, std::index_sequence<1, 2, 3>>;

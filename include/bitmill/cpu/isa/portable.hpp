@@ -25,7 +25,7 @@ using Batch = xsimd::batch<T, Arch>;
 
 inline constexpr std::size_t lanes = Batch<float>::size;
 inline constexpr std::size_t panel_vectors = bundle_rows / lanes;
-inline constexpr bool fuses_one_token = false;
+inline constexpr bool fuses = false;
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1>;
 using ColumnTiles = std::index_sequence<1, 2>;

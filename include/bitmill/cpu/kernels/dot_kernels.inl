@@ -6,12 +6,25 @@
 //
 //   Int8Tiles<one_run>, ByteTiles  the counts of tokens to compile the kernels for, from 1 to what
 //                                  fills the registers
-//   fuses_one_token                whether to compile a kernel for M = 1 with each decoder
+//   fuses                          whether to compile kernels for small M with each decoder
 
 // clang-format off
 #include "bitmill/cpu/kernels/int8_product.inl"
 #include "bitmill/cpu/kernels/ternary/bytes.inl"
 // clang-format on
+
+/// Each of these compiles the decoder once more, so there are only those that pay well: a few
+/// tokens with packed weights that need no codebook, and eight where codes are signed bytes.
+template <Format F, Storage S>
+using FusedTiles = std::conditional_t<
+    S == Storage::plain || (S == Storage::bundled && Expandable<F>), std::index_sequence<1>,
+    std::conditional_t<layout_of<F>.codes == Codes::int8 && BITMILL_X86_64,
+                       std::index_sequence<1, 2, 3, 8>, std::index_sequence<1, 2, 3>>>;
+
+template <Format F, Storage S, std::size_t... T>
+constexpr Method<Multiply> make_fused_method(std::index_sequence<T...>) {
+  return {fused_rows(S), {T...}, {multiply_codes_fused<F, S, T>...}};
+}
 
 /// All but the kernels that read the panel.
 template <Format F, Storage S>
@@ -34,12 +47,7 @@ constexpr KernelSet make_decoding_kernels() {
       .unpack = unpack_codes<F, S>,
       .panel_cols = cols,
       .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
-  if constexpr (fuses_one_token) {
-    set.fused = {S == Storage::plain ? lanes : streams_of_bundles * bundle_rows,
-                 {1},
-                 {multiply_codes_fused<F, S>}};
-    set.fused_limit = 1;
-  }
+  if constexpr (fuses) set.fused = make_fused_method<F, S>(FusedTiles<F, S>());
   return set;
 }
 

@@ -65,63 +65,82 @@ class BlockSum {
 };
 
 /// The sink that multiplies codes as they are decoded, for blocks that are rounded in `Parts`.
-template <CodeShape S, std::size_t Parts>
+template <CodeShape S, std::size_t Parts, std::size_t Tokens>
 struct MultiplyingSink : BlockFactors<S> {
-  const ActivationBlock<S>* x;
-  Floats row_sum;
-  BlockSum<S> block;
+  const ActivationBlock<S>* x[Tokens];
+  Floats* row_sums;
+  BlockSum<S> sums[Tokens];
 
-  BITMILL_INLINE MultiplyingSink(const ActivationBlock<S>* token, Floats sum)
-      : x(token), row_sum(sum) {
-    block.start(*x);
+  BITMILL_INLINE MultiplyingSink(const std::byte* const* tokens, std::size_t block, Floats* to)
+      : row_sums(to) {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) {
+      x[t] = reinterpret_cast<const ActivationBlock<S>*>(tokens[t]) + block * Parts;
+      sums[t].start(*x[t]);
+    }
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words group_scale) {
     if (Parts != 1 && k != 0 && k % S.weights == 0) {
-      row_sum = finish();
-      block.start(*++x);
+      finish();
+      BITMILL_UNROLL
+      for (std::size_t t = 0; t < Tokens; ++t) sums[t].start(*++x[t]);
     }
     if constexpr (Parts != 1) k %= S.weights;
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < 4; ++i) block.add(*x, k, i, strip.word[i], group_scale);
+    for (std::size_t i = 0; i < 4; ++i) {
+      BITMILL_UNROLL
+      for (std::size_t t = 0; t < Tokens; ++t) sums[t].add(*x[t], k, i, strip.word[i], group_scale);
+    }
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip) {
     codes(k, strip, splat(0x00010001U));
   }
 
-  BITMILL_INLINE Floats finish() const { return block.finish(*x, *this, row_sum); }
+  BITMILL_INLINE void finish() {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t)
+      row_sums[t] = sums[t].finish(*x[t], *this, row_sums[t]);
+  }
 };
 
-/// Adds some blocks of a vector of rows, times one token, to their sums.
-template <Format F, Storage S>
+constexpr std::size_t fused_rows(Storage storage) {
+  return storage == Storage::plain ? lanes : streams_of_bundles * bundle_rows;
+}
+
+/// Adds some blocks of a vector of rows, times some tokens, to their sums.
+template <Format F, Storage S, std::size_t Tokens>
 BITMILL_INLINE void multiply_blocks(const BlockReader<F, S>& reader, Range blocks,
-                                    const std::byte* token, float* sums) {
+                                    const std::byte* const* tokens, float* sums) {
   constexpr CodeShape shape = shape_of(layout_of<F>, Dot::kind);
-  constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
-  Floats sum = load_floats(sums);
+  Floats row_sums[Tokens];
+  BITMILL_UNROLL
+  for (std::size_t t = 0; t < Tokens; ++t) row_sums[t] = load_floats(sums + t * fused_rows(S));
   for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
     if constexpr (S == Storage::plain) reader.prefetch_for(block);
-    MultiplyingSink<shape, parts> sink(
-        reinterpret_cast<const ActivationBlock<shape>*>(token) + block * parts, sum);
+    MultiplyingSink<shape, layout_of<F>.weights / shape.weights, Tokens> sink(tokens, block,
+                                                                              row_sums);
     reader.decode(block, sink);
-    sum = sink.finish();
+    sink.finish();
   }
-  store_floats(sums, sum);
+  BITMILL_UNROLL
+  for (std::size_t t = 0; t < Tokens; ++t) store_floats(sums + t * fused_rows(S), row_sums[t]);
 }
 
 /// In place a band is one vector of rows. Packed, it is several bundles whose vectors take short
 /// turns, and each turn prefetches a little of every bundle.
-template <Format F, Storage S>
+template <Format F, Storage S, std::size_t Tokens>
 void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
                           const std::byte* const* tokens, float* sums) {
   const Band band = columns;
+  const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
   const Range all{0, band.cols / layout_of<F>.weights};
   if constexpr (S == Storage::plain) {
-    (multiply_blocks<F, S>)(BlockReader<F, S>(band, 0), all, tokens[0], sums);
+    (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(band, 0), all, x.data(), sums);
   } else {
     constexpr std::size_t bytes = stored_layout<F, S>.bytes;
-    constexpr std::size_t turn = (std::max)(std::size_t{1}, 72 / bytes);
+    constexpr std::size_t turn = (std::max)(std::size_t{1}, (Tokens == 1 ? 72 : 144) / bytes);
     constexpr std::size_t share = turn * bytes * lanes / streams_of_bundles;
     std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(band.first_row) + band.lookahead +
                            turn * bytes * bundle_rows / 2;
@@ -130,8 +149,8 @@ void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
         BITMILL_UNROLL
         for (std::size_t i = 0; i < streams_of_bundles; ++i)
           prefetch<share>(ahead + i * band.row_distance);
-        (multiply_blocks<F, S>)(BlockReader<F, S>(band, row), all.piece(first, turn), tokens[0],
-                                sums + row);
+        (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(band, row), all.piece(first, turn),
+                                        x.data(), sums + row);
       }
     }
   }
