@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <vector>
 
+#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
-#include "support/ternary_library.hpp"
 #include "workload.hpp"
 
 namespace bitmill::bench {

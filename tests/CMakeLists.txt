@@ -21,6 +21,7 @@ bitmill_test(bitmill_tests
           cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
           cpu/pack_test.cpp cpu/straddling_test.cpp cpu/thread_pool_test.cpp
+          cpu/slices_test.cpp cpu/engine/projections_test.cpp cpu/engine/tasks_test.cpp
           ternary/dispatch_test.cpp ternary/products_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
 

@@ -25,13 +25,8 @@ namespace cuda {
 /// The same type as cudaStream_t and CUstream.
 using Stream = CUstream_st*;
 
-/// Laid out like CUDA's __half and __nv_bfloat16, so pointers to those may be cast.
-struct Half {
-  std::uint16_t bits;
-};
-struct Bfloat16 {
-  std::uint16_t bits;
-};
+using bitmill::Bfloat16;
+using bitmill::Half;
 
 /// At least 1, or the reason why there is no device.
 Result<int> device_count();

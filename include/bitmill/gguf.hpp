@@ -69,6 +69,29 @@ class GgufFile {
     return view;
   }
 
+  /// All the experts of a tensor, one after another in its rows, as matmul_experts takes them.
+  Result<WeightsView> stacked_weights(std::string_view name) const {
+    auto stack = weights(name);
+    if (!stack.ok()) return stack;
+    const std::size_t experts = index_.find(name)->experts();
+    for (std::size_t expert = 1; stack->format == Format::NVFP4 && expert < experts; ++expert) {
+      auto other = weights(name, expert);
+      if (!other.ok()) return other;
+      if (other->scale != stack->scale) {
+        return detail::error(StatusCode::unsupported, "the experts of tensor ",
+                             detail::gguf::quote(name),
+                             " have scales of their own, so take them one by one");
+      }
+    }
+    if (stack->rows != 0 && experts > max_rows / stack->rows) {
+      return detail::error(StatusCode::unsupported, "tensor ", detail::gguf::quote(name), " has ",
+                           experts, " x ", stack->rows, " rows; the limit is ", max_rows);
+    }
+    stack->bytes = {stack->bytes.data(), stack->bytes.size() * experts};
+    stack->rows *= experts;
+    return stack;
+  }
+
   /// Every key with its value, in the order of the header. A split model has its first shard's.
   std::span<const GgufKeyValue> metadata() const { return metadata_.entries(); }
 

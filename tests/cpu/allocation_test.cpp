@@ -6,7 +6,6 @@
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
-#include "support/ternary_library.hpp"
 #include "support/test_helpers.hpp"
 
 namespace {
@@ -115,6 +114,33 @@ TEST(Allocation, NoneAfterTheFirstTernaryCallAtASize) {
     EXPECT_GT(count(), 0);
     EXPECT_EQ(count(), 0);
   }
+}
+
+TEST(Allocation, NoneByATaskAndNoneAfterTheFirstProjections) {
+  const auto bytes = random_weights(Format::Q4_K, n, k, 1);
+  const WeightsView w{Format::Q4_K, bytes, n, k};
+  const auto values = random_floats(3 * k, 2);
+  std::vector<float> y(3 * n);
+  const MatrixView<const float> x{values.data(), 3, k};
+  const Projection gated{.w = w, .y = MatrixView<float>{y.data(), 3, n}, .gate = w};
+  std::vector<std::byte> workspace(Task::create(x, {gated})->workspace_bytes());
+  auto context = Context::create();
+  PreparedActivations prepared;
+  const auto call = [&] {
+    const Status status = prepared.prepare(*context, x, {w});
+    return status.ok() ? matmul(*context, prepared, {gated}) : status;
+  };
+  exhausted = true;
+  const Status failed = call();
+  exhausted = false;
+  EXPECT_TRUE(refused(failed, {"cannot allocate"}, StatusCode::resource_exhausted));
+  ASSERT_OK(call());
+
+  const long before = allocations;
+  const auto task = Task::create(x, {gated});
+  EXPECT_TRUE(task->prepare(workspace, 0, 1).ok() && task->compute(workspace, 0, 1).ok());
+  EXPECT_TRUE(call().ok());
+  EXPECT_EQ(allocations, before);
 }
 
 TEST(Allocation, FailureIsAStatusAndTheContextLivesOn) {

@@ -36,6 +36,20 @@ TEST_F(GgufSideScale, IsOptionalAndOnlyForNvfp4) {
   EXPECT_EQ(model(Format::MXFP4, {0.25F})->weights("up.weight")->scale, 1.0F);
 }
 
+TEST_F(GgufSideScale, MustBeTheSameForExpertsToBeStacked) {
+  const auto same = model(Format::NVFP4, {0.5F, 0.5F});
+  const auto stack = same->stacked_weights("up.weight");
+  ASSERT_TRUE(succeeds(stack));
+  const auto second = same->weights("up.weight", 1);
+  EXPECT_EQ(stack->rows, 16U);
+  EXPECT_EQ(stack->scale, 0.5F);
+  EXPECT_EQ(stack->bytes.size(), 2 * second->bytes.size());
+  EXPECT_EQ(&stack->bytes.back(), &second->bytes.back());
+  EXPECT_TRUE(fails(same->stacked_weights("down.weight"), StatusCode::not_found, {"down.weight"}));
+  EXPECT_TRUE(fails(model(Format::NVFP4, {0.5F, 3.0F})->stacked_weights("up.weight"),
+                    StatusCode::unsupported, {"up.weight", "one by one"}));
+}
+
 TEST_F(GgufSideScale, IsNeverGuessed) {
   EXPECT_TRUE(fails(model(Format::NVFP4, {1, 2, 3})->weights("up.weight"), StatusCode::unsupported,
                     {"up.scale", "1 or 2", "is 3"}));

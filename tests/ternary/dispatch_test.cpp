@@ -3,9 +3,9 @@
 #include <cmath>
 #include <vector>
 
+#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
-#include "support/ternary_library.hpp"
 #include "support/test_helpers.hpp"
 
 namespace bitmill::support {

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "support/guarded_buffer.hpp"
+#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
-#include "support/ternary_library.hpp"
 #include "support/ternary_reference.hpp"
 #include "support/test_helpers.hpp"
 

@@ -7,7 +7,6 @@
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
-#include "support/ternary_library.hpp"
 #include "support/test_helpers.hpp"
 
 namespace bitmill::support {

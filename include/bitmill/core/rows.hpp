@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string_view>
 #include <type_traits>
 
@@ -37,6 +38,19 @@ struct Rows {
 
 using InputRows = Rows<const std::byte>;
 using OutputRows = Rows<std::byte>;
+
+inline InputRows as_row(std::span<const std::byte> bytes) {
+  return {bytes.data(), 1, bytes.size(), bytes.size()};
+}
+
+/// Some rows in any order, or without `picks` all of them.
+template <class Byte>
+struct Picked {
+  Rows<Byte> rows;
+  const std::uint32_t* picks = nullptr;
+
+  Byte* operator[](std::size_t index) const { return rows[picks ? picks[index] : index]; }
+};
 
 template <class T>
 using RowsOf = std::conditional_t<std::is_const_v<T>, InputRows, OutputRows>;
@@ -100,7 +114,8 @@ inline Status clear(const OutputRows& y) {
 
 /// Whether any byte lies in both. Views that interleave, like two column ranges of one matrix, do
 /// not overlap.
-inline bool overlap(const InputRows& a, const OutputRows& b) {
+template <class Byte = const std::byte>
+bool overlap(const Rows<Byte>& a, const OutputRows& b) {
   if (a.empty() || b.empty()) return false;
   if (a.end(a.count - 1) <= b.start(0) || b.end(b.count - 1) <= a.start(0)) return false;
   for (std::size_t i = 0, j = 0; i < a.count && j < b.count;) {

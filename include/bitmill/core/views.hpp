@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <type_traits>
 
@@ -11,6 +12,15 @@ namespace bitmill {
 
 inline constexpr std::size_t max_rows = (std::size_t{1} << 31) - 1;  ///< The limit on M and N.
 inline constexpr std::size_t max_cols = std::size_t{1} << 24;        ///< The limit on K.
+
+/// The 16-bit floats, as their bits. They are laid out like the types of CUDA, ggml and Eigen, so
+/// pointers to those may be cast.
+struct Half {
+  std::uint16_t bits;
+};
+struct Bfloat16 {
+  std::uint16_t bits;
+};
 
 /// A row-major matrix.
 template <class T>

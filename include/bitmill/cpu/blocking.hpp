@@ -46,10 +46,17 @@ constexpr std::size_t spread_stride(std::size_t bytes) {
   return (ceil_div(bytes, cache_line) | 1) * cache_line;
 }
 
+constexpr std::size_t most_tokens(std::size_t step_bytes) {
+  return (std::min<std::size_t>)(token_block_budget / step_bytes, 512);
+}
+
+constexpr std::size_t block_rows(const KernelSet& kernels) {
+  return round_up(kernels.quantize ? 128 : 512, kernels.from_panel.band_rows);
+}
+
 /// Cuts M into equal blocks of whole tiles, whose `step_bytes` a token stay within their budget.
 constexpr std::size_t token_block(std::size_t m, std::size_t step_bytes, std::size_t tile_tokens) {
-  const std::size_t most = (std::min<std::size_t>)(token_block_budget / step_bytes, 512);
-  return (std::min)(m, round_up(ceil_div(m, ceil_div(m, most)), tile_tokens));
+  return (std::min)(m, round_up(ceil_div(m, ceil_div(m, most_tokens(step_bytes))), tile_tokens));
 }
 
 /// For M, N and K above zero.
@@ -74,11 +81,21 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
   } else {
     plan.tokens = token_block(m, kernels.token_bytes(plan.cols), method.tile_tokens);
     plan.staged = kernels.quantize == nullptr;
-    plan.rows = round_up(plan.staged ? 512 : 128, method.band_rows);
+    plan.rows = block_rows(kernels);
     plan.lookahead = method.band_rows / kernels.bundle * w.stride;
   }
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
   return plan;
+}
+
+/// Takes at least the memory that choose_blocking does for any M up to `m`.
+constexpr Blocking widest_blocking(const KernelSet& kernels, std::size_t m) {
+  if (streams(m))
+    return {.tokens = m, .rows = (std::max)(kernels.fused.band_rows, kernels.from_panel.band_rows)};
+  const std::size_t most = most_tokens(kernels.token_bytes(kernels.panel_cols));
+  return {.staged = kernels.quantize == nullptr,
+          .tokens = (std::min)(m, round_up(most, kernels.from_panel.tile_tokens)),
+          .rows = block_rows(kernels)};
 }
 
 }  // namespace bitmill::detail

@@ -31,7 +31,8 @@ namespace detail {
 struct ContextState {
   ThreadPool pool;
   Buffer scratch;
-  Buffer copies;  ///< Of operands that the kernels cannot read as they lie.
+  Buffer copies;   ///< Of operands that the kernels cannot read as they lie.
+  Buffer staging;  ///< Of matrices that eigen.hpp must reorder.
   Isa isa = Isa::portable;
   std::atomic<bool> busy = false;
 };
@@ -43,17 +44,22 @@ inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
   const std::string_view wanted = from_variable ? variable : name(asked);
   if (wanted == name(Isa::best)) return supported.back();
 
-  std::string choices;
   for (const Isa isa : supported) {
     if (name(isa) == wanted) return isa;
-    choices += choices.empty() ? "" : ", ";
-    choices += name(isa);
   }
+
+  std::string choices;
+  for (const Isa isa : supported) choices.append(choices.empty() ? "" : ", ").append(name(isa));
   const bool exists = std::any_of(isa_table.begin(), isa_table.end(),
                                   [&](const IsaInfo& info) { return info.name == wanted; });
   return error(exists ? StatusCode::unsupported : StatusCode::invalid_argument,
                from_variable ? "BITMILL_ISA" : "ContextOptions::isa", " asks for \"", wanted,
                "\", but this machine runs only: ", choices);
+}
+
+inline Result<Isa> resolve_isa(Isa asked) {
+  const char* variable = asked == Isa::best ? std::getenv("BITMILL_ISA") : nullptr;
+  return resolve_isa(asked, variable ? variable : "", supported_isas());
 }
 
 struct ContextAccess;
@@ -65,8 +71,7 @@ struct ContextAccess;
 class Context {
  public:
   static Result<Context> create(ContextOptions options = {}) {
-    const char* variable = std::getenv("BITMILL_ISA");
-    const auto isa = detail::resolve_isa(options.isa, variable ? variable : "", supported_isas());
+    const auto isa = detail::resolve_isa(options.isa);
     if (!isa.ok()) return isa.status();
     if (options.threads > max_threads) {
       return detail::invalid_argument("asked for ", options.threads, " threads; the limit is ",
@@ -89,7 +94,7 @@ class Context {
   Isa isa() const { return state_ ? state_->isa : Isa::best; }
   unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
   std::size_t scratch_bytes() const {
-    return state_ ? state_->scratch.size() + state_->copies.size() : 0;
+    return state_ ? state_->scratch.size() + state_->copies.size() + state_->staging.size() : 0;
   }
 
  private:
@@ -106,6 +111,23 @@ struct ContextAccess {
   /// Null for a context that was moved from.
   static ContextState* state(const Context& context) { return context.state_.get(); }
 };
+
+inline Result<ContextState*> checked_state(const Context& context) {
+  if (ContextState* state = ContextAccess::state(context)) return state;
+  return invalid_argument("the context was moved from");
+}
+
+/// Returns `run()`, unless another thread is using the context.
+template <class Run>
+Status with_sole_use(ContextState& state, const Run& run) {
+  if (state.busy.exchange(true, std::memory_order_acquire)) {
+    return invalid_argument(
+        "the context is running another product; give each calling thread its own");
+  }
+  Status status = run();
+  state.busy.store(false, std::memory_order_release);
+  return status;
+}
 
 }  // namespace detail
 }  // namespace bitmill

@@ -101,6 +101,15 @@ struct Method {
   }
 };
 
+/// A row of X, to be rounded.
+struct TokenSource {
+  const std::byte* floats;
+  /// Or the row as other kernels have rounded it already, in blocks of the same length and with its
+  /// codes in order. Any such block starts with its codes and ends with its scale.
+  const std::byte* rounded = nullptr;
+  std::size_t rounded_block_bytes = 0;
+};
+
 /// One format's kernels, for one instruction set and one kind of activations.
 struct KernelSet {
   /// How many rows of W each of a Band's stands for.
@@ -109,7 +118,8 @@ struct KernelSet {
   std::size_t token_block_cols = 1;
   std::size_t token_block_bytes = sizeof(float);
   /// Rounds a token to that form. Null where the kernels read floats.
-  void (*quantize)(const std::byte* x, std::size_t cols, std::byte* token) = nullptr;
+  void (*quantize)(const TokenSource& x, std::size_t cols, std::byte* token) = nullptr;
+  bool codes_in_order = true;
 
   /// Decodes the band in registers, anew for each tile. That pays where one tile takes all the
   /// tokens, and otherwise up to `fused_limit` of them.

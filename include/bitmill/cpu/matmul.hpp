@@ -9,8 +9,8 @@
 #include <type_traits>
 
 #include "bitmill/core/flags_namespace.hpp"
+#include "bitmill/cpu/lone_product.hpp"
 #include "bitmill/cpu/matmul_checks.hpp"
-#include "bitmill/cpu/product.hpp"
 #include "bitmill/cpu/straddling_product.hpp"
 #include "bitmill/cpu/targets.hpp"
 
@@ -28,14 +28,14 @@ KernelFinder finder_for(Format format) {
                       [](auto f) -> KernelFinder { return kernels_for<f.value, Storage::plain>; });
 }
 
-/// For rows that lie one after another. `MayStraddle` is whether they may be I2_S.
+/// `MayStraddle` is whether the weights may be I2_S.
 template <bool MayStraddle>
-Status run_plain(ContextState& state, const Operands& in, [[maybe_unused]] std::size_t period,
-                 const KernelSet& kernels) {
+Status run_product(ContextState& state, const Operands& in, [[maybe_unused]] std::size_t period,
+                   const KernelSet& kernels) {
   if constexpr (MayStraddle) {
     if (period > 1) return StraddlingProduct(in, period, kernels).run(state);
   }
-  return Product(in, kernels).run(state);
+  return LoneProduct(in, kernels).run(state);
 }
 
 /// Finishes the checks, and calls `run(state, operands, kernels)` if there is work to do.
@@ -49,7 +49,7 @@ Status multiply(Context& context, const Result<Operands>& in, Format format,
   if (!activations.ok()) return activations.status();
 
   if (in->y.empty()) return {};
-  if (in->cols == 0) return clear(in->y);
+  if (in->w.cols == 0) return clear(in->y);
 
   const Isa isa = in->x.count == 1 ? isa_for_one_token(context.isa()) : context.isa();
   const KernelSet& kernels = find_kernels(isa, *activations == Activations::int8);
@@ -62,7 +62,7 @@ Status multiply_in_place(Context& context, BatchView<const float> x, const Weigh
                          KernelFinder find_kernels) {
   return multiply(context, checked_operands(x, w, y), w.format, options, find_kernels,
                   [&](ContextState& state, const Operands& in, const KernelSet& kernels) {
-                    return run_plain<MayStraddle>(state, in, row_period(w), kernels);
+                    return run_product<MayStraddle>(state, in, row_period(w), kernels);
                   });
 }
 
@@ -86,7 +86,7 @@ template <detail::FloatInput T>
 Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
               MatmulOptions options = {}) {
   return detail::multiply_in_place<true>(context, detail::as_input(x), w, y, options,
-                                         detail::finder_for<T>(w.format));
+                                         detail::finder_for<void>(w.format));
 }
 
 /// The same, compiling the kernels of one format only.

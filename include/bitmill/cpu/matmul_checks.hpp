@@ -5,27 +5,10 @@
 
 #include "bitmill/cpu/context.hpp"
 #include "bitmill/cpu/kernel_info.hpp"
-#include "bitmill/cpu/product.hpp"
+#include "bitmill/cpu/lone_product.hpp"
 #include "bitmill/formats/weight_rows.hpp"
 
 namespace bitmill::detail {
-
-inline Result<ContextState*> checked_state(const Context& context) {
-  if (ContextState* state = ContextAccess::state(context)) return state;
-  return invalid_argument("the context was moved from");
-}
-
-/// Returns `run()`, unless another thread is using the context.
-template <class Run>
-Status with_sole_use(ContextState& state, const Run& run) {
-  if (state.busy.exchange(true, std::memory_order_acquire)) {
-    return invalid_argument(
-        "the context is running another product; give each calling thread its own");
-  }
-  Status status = run();
-  state.busy.store(false, std::memory_order_release);
-  return status;
-}
 
 /// Resolves to `f32` or `int8`. The format must be registered.
 inline Result<Activations> checked_activations(Format format, const MatmulOptions& options) {
@@ -64,7 +47,7 @@ inline Result<Operands> checked_operands(BatchView<const float> x, const Weights
   const auto sides = checked_sides(x, w.rows, w.cols, y);
   if (!sides.ok()) return sides.status();
   if (overlap(*w_rows, sides->y)) return invalid_argument("Y overlaps W");
-  return Operands{sides->x, *w_rows, sides->y, w.cols, total_scale(w, *w_rows)};
+  return Operands{sides->x, {*w_rows, w.cols, total_scale(w, *w_rows)}, sides->y};
 }
 
 }  // namespace bitmill::detail

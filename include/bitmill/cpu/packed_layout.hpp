@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "bitmill/core/rows.hpp"
 #include "bitmill/formats/registry.hpp"
 
 namespace bitmill::detail {
@@ -33,10 +34,11 @@ constexpr std::size_t rows_together(Storage storage) {
 
 /// How a block is cut into words.
 struct BlockCut {
-  std::size_t words;
-  std::size_t spare;  ///< Bytes: 0, 1 or 2.
-  std::size_t lead;   ///< Bytes before the first word: all the spare ones, or none.
+  std::size_t words = 0;
+  std::size_t spare = 0;  ///< Bytes: 0, 1 or 2.
+  std::size_t lead = 0;   ///< Bytes before the first word: all the spare ones, or none.
 
+  constexpr BlockCut() = default;
   constexpr explicit BlockCut(const Layout& layout)
       : words(layout.bytes / 4), spare(layout.bytes % 4), lead(layout.ends_in_scale ? 0 : spare) {}
 
@@ -57,6 +59,32 @@ inline void bundle_row(BlockCut cut, const std::byte* row, std::size_t bytes, st
                        std::byte* bundle) {
   for (std::size_t at = 0; at < bytes; at += cut.bytes())
     bundle_block(cut, row + at, lane, bundle + at * bundle_rows);
+}
+
+/// The reverse of bundle_block.
+inline void unbundle_block(const BlockCut& cut, const std::byte* from, std::size_t lane,
+                           std::byte* block) {
+  for (std::size_t i = 0; i < cut.words; ++i)
+    std::memcpy(block + cut.lead + 4 * i, from + 4 * (i * bundle_rows + lane), 4);
+  std::byte* const spare = cut.lead != 0 ? block : block + 4 * cut.words;
+  for (std::size_t i = 0; i < cut.spare; ++i)
+    spare[i] = from[4 * cut.words * bundle_rows + lane * cut.spare + i];
+}
+
+/// Checked weights in any storage.
+struct StoredWeights {
+  InputRows rows;  ///< Or whole bundles.
+  std::size_t cols;
+  float scale;
+  InputRows rest{};  ///< The rows after the last bundle.
+  BlockCut cut{};
+};
+
+/// Makes a bundle of the rows after the last one, padded with zeros.
+inline void bundle_rest(const StoredWeights& w, std::byte* bundle) {
+  std::memset(bundle, 0, w.rows.length);
+  for (std::size_t row = 0; row < w.rest.count; ++row)
+    bundle_row(w.cut, w.rest[row], w.rest.length, row, bundle);
 }
 
 /// Whether a format's codes come from a codebook, and so are few enough for a nibble each.

@@ -3,28 +3,18 @@
 
 #include <concepts>
 #include <cstddef>
-#include <cstring>
-
 #include "bitmill/cpu/matmul.hpp"
 #include "bitmill/cpu/packed_weights.hpp"
 
 namespace bitmill {
 namespace detail {
 
-/// Where rows are bundled, `w` has only the whole bundles.
 inline Result<Operands> checked_operands(BatchView<const float> x, const PackedWeights& w,
                                          BatchView<float> y) {
   const auto sides = checked_sides(x, w.rows(), w.cols(), y);
   if (!sides.ok()) return sides.status();
-  const auto bytes = w.bytes();
-  if (overlap({bytes.data(), 1, bytes.size(), bytes.size()}, sides->y))
-    return invalid_argument("Y overlaps W");
-
-  const PackedShape& shape = PackedAccess::shape(w);
-  const std::size_t together = rows_together(shape.storage);
-  const std::size_t length = together * shape.length;
-  const InputRows rows{bytes.data(), shape.rows / shape.period / together, length, length};
-  return Operands{sides->x, rows, sides->y, shape.cols, shape.scale};
+  if (overlap(as_row(w.bytes()), sides->y)) return invalid_argument("Y overlaps W");
+  return Operands{sides->x, PackedAccess::shape(w).stored_at(w.bytes().data()), sides->y};
 }
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -45,19 +35,9 @@ KernelFinder packed_finder([[maybe_unused]] Storage storage) {
   }
 }
 
-/// The rows after the last whole bundle are made one for the time of the product.
-inline Status run_bundled(ContextState& state, Operands in, const PackedShape& shape,
-                          const KernelSet& kernels) {
-  in.last_rows = shape.rows % bundle_rows;
-  if (in.last_rows != 0) {
-    if (Status status = state.copies.reserve(in.w.length); !status.ok()) return status;
-    std::memset(state.copies.data(), 0, in.w.length);
-    for (std::size_t row = 0; row < in.last_rows; ++row)
-      bundle_row(BlockCut(shape.block), in.w[in.w.count] + row * shape.length, shape.length, row,
-                 state.copies.data());
-    in.last_bundle = state.copies.data();
-  }
-  return Product(in, kernels).run(state);
+template <class Deferred>
+KernelFinder packed_finder_for(Format format, Storage storage) {
+  return visit_format(format, [&](auto f) { return packed_finder<f.value>(storage); });
 }
 
 template <bool MayStraddle>
@@ -67,9 +47,7 @@ Status multiply_packed(Context& context, BatchView<const float> x, const PackedW
   const PackedShape& shape = PackedAccess::shape(w);
   return multiply(context, checked_operands(x, w, y), shape.format, options, find_kernels,
                   [&](ContextState& state, const Operands& in, const KernelSet& kernels) {
-                    if (shape.storage != Storage::plain)
-                      return run_bundled(state, in, shape, kernels);
-                    return run_plain<MayStraddle>(state, in, shape.period, kernels);
+                    return run_product<MayStraddle>(state, in, shape.period, kernels);
                   });
 }
 
@@ -82,9 +60,8 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 template <detail::FloatInput T>
 Status matmul(Context& context, BatchView<T> x, const PackedWeights& w, BatchView<float> y,
               MatmulOptions options = {}) {
-  const detail::KernelFinder finder = detail::visit_format(w.format(), [&](auto format) {
-    return detail::packed_finder<format.value>(detail::PackedAccess::shape(w).storage);
-  });
+  const detail::KernelFinder finder =
+      detail::packed_finder_for<void>(w.format(), detail::PackedAccess::shape(w).storage);
   return detail::multiply_packed<true>(context, detail::as_input(x), w, y, options, finder);
 }
 

@@ -20,8 +20,25 @@ struct PackedShape {
   std::size_t period = 1;  ///< See row_period. Above 1 the storage is plain.
   std::size_t length = 0;  ///< The bytes of that many rows.
   Layout block{};
+  /// A slice of columns leaves out so many bytes of each row, before and after its own.
+  std::size_t before = 0;
+  std::size_t after = 0;
 
-  std::size_t bytes() const { return rows / period * length; }
+  std::size_t stride() const { return before + length + after; }
+  std::size_t bytes() const { return rows / period * stride(); }
+
+  StoredWeights stored_at(const std::byte* data) const {
+    const std::size_t together = rows_together(storage);
+    const std::size_t whole = rows / period / together;
+    const std::size_t rest = rows % together;
+    return {
+        {whole != 0 ? data + together * before : nullptr, whole, together * length,
+         together * stride()},
+        cols,
+        scale,
+        {rest != 0 ? data + (rows - rest) * stride() + before : nullptr, rest, length, stride()},
+        BlockCut(block)};
+  }
 };
 
 struct PackedAccess;

@@ -15,7 +15,7 @@
 
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/flags_namespace.hpp"
-#include "bitmill/cpu/product.hpp"
+#include "bitmill/cpu/lone_product.hpp"
 #include "bitmill/formats/registry.hpp"
 
 namespace bitmill::detail {
@@ -28,7 +28,7 @@ class StraddlingProduct {
       : in_(operands),
         kernels_(kernels),
         period_(period),
-        stride_(round_up(layout.weights - 1 + in_.cols, layout.weights) * sizeof(float)) {
+        stride_(round_up(layout.weights - 1 + in_.w.cols, layout.weights) * sizeof(float)) {
     const std::size_t most = (std::max)(copy_budget / stride_, std::size_t{1});
     chunk_ = ceil_div(in_.x.count, ceil_div(in_.x.count, most));
   }
@@ -40,14 +40,14 @@ class StraddlingProduct {
 
     Status reserved = for_each_part([&](Range tokens, std::size_t phase) {
       const Operands part = part_of(tokens, phase, copy);
-      return Product(part, kernels_).reserve(context);
+      return LoneProduct(part, kernels_).reserve(context).status();
     });
     if (!reserved.ok()) return reserved;
 
     return for_each_part([&](Range tokens, std::size_t phase) {
       shift(tokens, phase, copy);
       const Operands part = part_of(tokens, phase, copy);
-      return Product(part, kernels_).run(context);
+      return LoneProduct(part, kernels_).run(context);
     });
   }
 
@@ -70,18 +70,19 @@ class StraddlingProduct {
   }
 
   /// How many weights of its first block come before a row.
-  std::size_t lead(std::size_t phase) const { return phase * in_.cols % layout.weights; }
+  std::size_t lead(std::size_t phase) const { return phase * in_.w.cols % layout.weights; }
 
   Operands part_of(Range tokens, std::size_t phase, const std::byte* copy) const {
-    const std::size_t first_block = phase * in_.cols / layout.weights;
-    const std::size_t blocks = ceil_div(lead(phase) + in_.cols, layout.weights);
+    const std::size_t first_block = phase * in_.w.cols / layout.weights;
+    const std::size_t blocks = ceil_div(lead(phase) + in_.w.cols, layout.weights);
     const std::size_t cols = blocks * layout.weights;
+    const InputRows& rows = in_.w.rows;
     return {.x = {copy, tokens.size(), cols * sizeof(float), stride_},
-            .w = {in_.w.data + first_block * layout.bytes, in_.w.count, blocks * layout.bytes,
-                  in_.w.stride},
+            .w = {{rows.data + first_block * layout.bytes, rows.count, blocks * layout.bytes,
+                   rows.stride},
+                  cols,
+                  in_.w.scale},
             .y = in_.y,
-            .cols = cols,
-            .scale = in_.scale,
             .y_window = {.first_row = tokens.begin, .first_col = phase, .col_step = period_}};
   }
 

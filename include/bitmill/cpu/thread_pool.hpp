@@ -8,10 +8,12 @@
 #include <memory>
 #include <mutex>
 #include <new>
+#include <optional>
 #include <system_error>
 #include <thread>
 
 #include "bitmill/core/buffer.hpp"
+#include "bitmill/core/range.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/cpu/native_thread.hpp"
 
@@ -53,6 +55,23 @@ class WaitingRoom {
   std::mutex mutex_;
   std::condition_variable wake_;
 };
+
+/// The first `count` of the `left` items that end a loop.
+struct Claim {
+  std::size_t left;
+  std::size_t count;
+
+  Range among(std::size_t items) const { return {items - left, items - left + count}; }
+};
+
+/// Claims start long, for unbroken streams from memory, and shrink, so that all finish together.
+inline std::optional<Claim> claim_items(std::atomic<std::size_t>& unclaimed, std::size_t threads) {
+  for (std::size_t left = unclaimed; left != 0;) {
+    const std::size_t count = (std::max)(left / (2 * threads), std::size_t{1});
+    if (unclaimed.compare_exchange_weak(left, left - count)) return Claim{left, count};
+  }
+  return std::nullopt;
+}
 
 /// Persistent workers that share loops with the calling thread.
 ///
@@ -131,19 +150,13 @@ class ThreadPool {
     (*static_cast<const Body*>(body))(begin, end, thread);
   }
 
-  /// Ranges start long, for unbroken streams from memory, and shrink, so that all finish together.
   void work(std::size_t thread) {
-    std::size_t left = unclaimed_;
-    while (left != 0) {
-      const std::size_t taken = (std::max)(left / (2 * threads_), std::size_t{1});
-      if (!unclaimed_.compare_exchange_weak(left, left - taken)) continue;
-
+    while (const auto claim = claim_items(unclaimed_, threads_)) {
       // Only now may loop_ be read: it cannot change while claimed items are unfinished.
       if (thread != 0) loop_.float_mode.adopt();
-      const std::size_t begin = loop_.count - left;
-      loop_.call(loop_.body, begin, begin + taken, thread);
-      if (unfinished_.fetch_sub(taken) == taken) finishing_.notify();
-      left = unclaimed_;
+      const Range items = claim->among(loop_.count);
+      loop_.call(loop_.body, items.begin, items.end, thread);
+      if (unfinished_.fetch_sub(claim->count) == claim->count) finishing_.notify();
     }
   }
 

@@ -44,6 +44,7 @@ constexpr KernelSet make_decoding_kernels() {
       .token_block_bytes = sizeof(ActivationBlock<shape>),
       .quantize =
           quantize_token<shape, zero_of(layout, Dot::kind), reach_of(layout), layout.interleave>,
+      .codes_in_order = layout.interleave == 1,
       .unpack = unpack_codes<F, S>,
       .panel_cols = cols,
       .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};

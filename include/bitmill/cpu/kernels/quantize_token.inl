@@ -114,12 +114,19 @@ BITMILL_INLINE bool is_harsh(const std::uint32_t* steps, int reach) {
 }
 
 template <CodeShape S, int Zero, int Reach, std::size_t Interleave>
-void quantize_token(const std::byte* x, std::size_t cols, std::byte* token) {
+void quantize_token(const TokenSource& source, std::size_t cols, std::byte* token) {
   using Block = ActivationBlock<S>;
+  TokenSource x = source;
   auto* block = reinterpret_cast<Block*>(token);
   for (std::size_t k = 0; k < cols; k += S.weights, ++block) {
     std::uint32_t* words = block->words;
-    block->scale = round_block<S.weights>(x + k * sizeof(float), words);
+    if (x.rounded == nullptr) {
+      block->scale = round_block<S.weights>(x.floats + k * sizeof(float), words);
+    } else {
+      std::memcpy(words, x.rounded, S.weights);
+      x.rounded += x.rounded_block_bytes;
+      block->scale = read<float>(x.rounded - sizeof(float));
+    }
     if constexpr (Interleave != 1) interleave_codes<S.weights, Interleave>(words);
 
     if constexpr (S.has_zero) set_starts<S, S.run>(words, Zero);

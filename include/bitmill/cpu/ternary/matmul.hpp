@@ -43,6 +43,11 @@ template <class Deferred>
 struct AllKernels
     : KernelList<DenseKernel, PopcountKernel, PlaneSkippingKernel, IndexListKernel, TableKernel> {};
 
+template <class Deferred>
+const TritKernels* find_trit_kernels(Isa isa, TernaryChoice choice) {
+  return AllKernels<Deferred>::find(isa, choice);
+}
+
 template <class List>
 Status multiply_ternary(Context& context, TernaryInput x, const TernaryWeights& w,
                         const OutputRows& y, const MatmulOptions& asked) {
@@ -58,7 +63,7 @@ Status multiply_ternary(Context& context, TernaryInput x, const TernaryWeights& 
   x.activations = choice->activations;
   const TritKernels& kernels = *List::find(context.isa(), *choice);
   return with_sole_use(**state, [&] {
-    return run_ternary(**state, {x, TernaryAccess::data(w), y}, choice->kernel, kernels);
+    return run_ternary(**state, x, TernaryAccess::data(w), y, choice->kernel, kernels);
   });
 }
 

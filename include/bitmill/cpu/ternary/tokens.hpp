@@ -4,7 +4,7 @@
 #include <cstddef>
 
 #include "bitmill/core/rows.hpp"
-#include "bitmill/cpu/schedule.hpp"
+#include "bitmill/cpu/blocking.hpp"
 #include "bitmill/cpu/ternary/kernel_set.hpp"
 
 namespace bitmill::detail {
@@ -39,28 +39,26 @@ float prepare_words(const TernaryInput& x, std::size_t token, const TritMatrix& 
   return 1;
 }
 
-inline float prepare_token(const TernaryInput& x, std::size_t token, const TritMatrix& w,
-                           const TritKernels& kernels, std::byte* to) {
-  if (kernels.form == TokenForm::floats) return kernels.inspect(x.floats[token], w.cols());
-  if (kernels.form == TokenForm::bits) return prepare_words<BitWord>(x, token, w, kernels, to);
-  return prepare_words<ByteWord>(x, token, w, kernels, to);
+/// A prepared token has this many bytes, and then its scale. Floats stay where they are.
+inline std::size_t token_length(const TritMatrix& w, const TritKernels& kernels) {
+  return kernels.form == TokenForm::floats ? 0 : w.padded_words() * word_bytes(kernels.form);
 }
 
-/// Reserves the product's scratch memory, and fills the tokens' part. Floats stay where they are.
-inline Result<Tokens> prepare_tokens(const Schedule& schedule, const TernaryInput& x,
-                                     const TritMatrix& w, const TritKernels& kernels) {
-  const bool in_place = kernels.form == TokenForm::floats;
-  const std::size_t length = in_place ? 0 : w.padded_words() * word_bytes(kernels.form);
-  const std::size_t stride = in_place ? sizeof(float) : spread_stride(length + sizeof(float));
-  const auto memory = schedule.reserve(stride);
-  if (!memory.ok()) return memory.status();
+inline void prepare_token(const TernaryInput& x, std::size_t token, const TritMatrix& w,
+                          const TritKernels& kernels, std::byte* to) {
+  const float scale = kernels.form == TokenForm::floats ? kernels.inspect(x.floats[token], w.cols())
+                      : kernels.form == TokenForm::bits
+                          ? prepare_words<BitWord>(x, token, w, kernels, to)
+                          : prepare_words<ByteWord>(x, token, w, kernels, to);
+  write(to + token_length(w, kernels), scale);
+}
 
-  schedule.for_each_token(w.cols(), [&](std::size_t token) {
-    std::byte* const to = *memory + token * stride;
-    write(to + length, prepare_token(x, token, w, kernels, to));
-  });
-  return Tokens{in_place ? x.floats : InputRows{*memory, x.count(), length, stride},
-                {*memory + length, x.count(), sizeof(float), stride}};
+/// `prepared` has what prepare_token wrote for each of `floats`.
+inline Tokens tokens_of(const InputRows& floats, const InputRows& prepared, const TritMatrix& w,
+                        const TritKernels& kernels) {
+  return {
+      kernels.form == TokenForm::floats ? floats : prepared,
+      {prepared.data + token_length(w, kernels), prepared.count, sizeof(float), prepared.stride}};
 }
 
 }  // namespace bitmill::detail

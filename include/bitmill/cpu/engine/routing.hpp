@@ -1,0 +1,108 @@
+// Grouping tokens by the experts that they visit.
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "bitmill/core/bytes.hpp"
+#include "bitmill/core/rows.hpp"
+
+namespace bitmill {
+
+/// Which experts each token visits.
+struct Routing {
+  MatrixView<const std::int32_t> ids;  ///< [tokens, slots], each from 0 to `experts` - 1.
+  std::size_t experts = 0;             ///< How many matrices each W has stacked in its rows.
+};
+
+namespace detail {
+
+struct BadId {
+  std::size_t token;
+  std::size_t slot;
+  std::int32_t id;
+};
+
+/// A checked Routing. A visit is one slot of one token, and has a row of Y.
+struct Routes {
+  InputRows ids;
+  std::size_t slots;
+  std::size_t experts;
+  bool row_each;  ///< Whether X too has a row for each visit, and not one for each token.
+
+  std::size_t visits() const { return ids.count * slots; }
+
+  /// The 32-bit words that a Groups takes.
+  std::size_t words() const { return experts + 1 + 2 * visits(); }
+
+  Status refuse(const BadId& bad) const {
+    return invalid_argument("token ", bad.token, " has the id ", bad.id, " in slot ", bad.slot,
+                            ", but there are ", experts, " experts");
+  }
+};
+
+inline Result<Routes> checked_routes(const Routing& routing, std::size_t x_rows) {
+  if (routing.experts == 0 || routing.experts > max_rows)
+    return invalid_argument("there must be 1 to ", max_rows, " experts, got ", routing.experts);
+  const auto ids = checked_rows("the ids", as_batch(routing.ids), max_rows);
+  if (!ids.ok()) return ids.status();
+  const std::size_t slots = routing.ids.cols;
+  if (checked_mul(ids->count, slots).value_or(SIZE_MAX) > max_rows) {
+    return invalid_argument("there are ", ids->count, " x ", slots, " ids; the limit is ",
+                            max_rows);
+  }
+  if (x_rows != ids->count && x_rows != ids->count * slots) {
+    return invalid_argument("X has ", x_rows, " rows, but ids of ", ids->count, " x ", slots,
+                            " need one for each token or for each id");
+  }
+  return Routes{*ids, slots, routing.experts, x_rows != ids->count};
+}
+
+/// The visits, sorted by expert, in borrowed memory.
+class Groups {
+ public:
+  Groups(const Routes& routes, std::uint32_t* words)
+      : routes_(routes),
+        starts_(words),
+        x_rows_(words + routes.experts + 1),
+        y_rows_(x_rows_ + routes.visits()) {}
+
+  /// A counting sort, which keeps each expert's tokens in order.
+  std::optional<BadId> sort() const {
+    std::fill_n(starts_, routes_.experts + 1, 0U);
+    for (std::size_t visit = 0; visit < routes_.visits(); ++visit) {
+      const std::int32_t id = id_of(visit);
+      if (id < 0 || static_cast<std::size_t>(id) >= routes_.experts)
+        return BadId{visit / routes_.slots, visit % routes_.slots, id};
+      ++starts_[id];
+    }
+    for (std::size_t expert = 0; expert < routes_.experts; ++expert)
+      starts_[expert + 1] += starts_[expert];
+    for (std::size_t visit = routes_.visits(); visit-- != 0;) {
+      const std::uint32_t at = --starts_[id_of(visit)];
+      x_rows_[at] = static_cast<std::uint32_t>(routes_.row_each ? visit : visit / routes_.slots);
+      y_rows_[at] = static_cast<std::uint32_t>(visit);
+    }
+    return std::nullopt;
+  }
+
+  std::size_t count(std::size_t expert) const { return starts_[expert + 1] - starts_[expert]; }
+  const std::uint32_t* x_rows(std::size_t expert) const { return x_rows_ + starts_[expert]; }
+  const std::uint32_t* y_rows(std::size_t expert) const { return y_rows_ + starts_[expert]; }
+
+ private:
+  std::int32_t id_of(std::size_t visit) const {
+    return read<std::int32_t>(routes_.ids[visit / routes_.slots] +
+                              visit % routes_.slots * sizeof(std::int32_t));
+  }
+
+  const Routes& routes_;
+  std::uint32_t* starts_;
+  std::uint32_t* x_rows_;
+  std::uint32_t* y_rows_;
+};
+
+}  // namespace detail
+}  // namespace bitmill

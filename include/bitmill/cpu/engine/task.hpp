@@ -1,0 +1,108 @@
+// The front door for engines that bring their own threads and memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+
+#include "bitmill/cpu/engine/job.hpp"
+
+namespace bitmill {
+
+struct TaskOptions {
+  unsigned threads = 1;  ///< The most that will run it.
+  Isa isa = Isa::best;
+  MatmulOptions matmul{};
+  std::optional<Routing> routing{};  ///< For a mixture of experts.
+};
+
+inline namespace BITMILL_FLAGS_NAMESPACE {
+
+/// What matmul or matmul_experts would do, in two phases. Each of `threads` threads calls
+///
+///     task.prepare(workspace, thread, threads);
+///     barrier();
+///     task.compute(workspace, thread, threads);
+///
+/// Y is whole, and the workspace free, once all have returned. A task borrows what it was made
+/// from, and never changes: it may run again on new values of X and the ids, and threads may as
+/// well each make their own from the same arguments. It allocates nothing unless it refuses.
+class Task {
+ public:
+  /// Checks all but the ids, which only `prepare` reads.
+  template <class Deferred = void>  // a template, so that only files that call it compile it
+  static Result<Task> create(const AnyInput& x, std::span<const Projection> projections,
+                             const TaskOptions& options = {}) {
+    const auto isa = detail::resolve_isa(options.isa);
+    if (!isa.ok()) return isa.status();
+    if (options.threads == 0 || options.threads > max_threads) {
+      return detail::invalid_argument("a task needs 1 to ", max_threads, " threads, got ",
+                                      options.threads);
+    }
+    Task task(options.threads);
+    const Routing* routing = options.routing ? &*options.routing : nullptr;
+    if (Status status =
+            task.job_.init(x, projections, routing, *isa, options.threads, options.matmul);
+        !status.ok())
+      return status;
+    return task;
+  }
+
+  template <class Deferred = void>
+  static Result<Task> create(const AnyInput& x, std::initializer_list<Projection> projections,
+                             const TaskOptions& options = {}) {
+    return create<Deferred>(x, std::span(projections.begin(), projections.size()), options);
+  }
+
+  /// At any alignment. It depends on the shapes and the options, and on no value.
+  std::size_t workspace_bytes() const { return job_.workspace_bytes() + detail::cache_line - 1; }
+
+  /// Rounds this thread's share of X. Thread 0 also groups the tokens by expert.
+  Status prepare(std::span<std::byte> workspace, unsigned thread, unsigned threads) const {
+    const auto start = checked_start(workspace, thread, threads);
+    if (!start.ok()) return start.status();
+    if (thread == 0) job_.plan(*start);
+    job_.prepare(*start, thread, threads);
+    return {};
+  }
+
+  /// Claims work until none is left, so a slow thread delays nobody. With a bad id, every thread
+  /// gets the error and Y is untouched.
+  Status compute(std::span<std::byte> workspace, unsigned thread, unsigned threads) const {
+    const auto start = checked_start(workspace, thread, threads);
+    if (!start.ok()) return start.status();
+    detail::Job::State& state = detail::Job::state(*start);
+    while (const auto claim = detail::claim_items(state.unclaimed, threads))
+      job_.compute(*start, claim->among(state.items), thread);
+    return job_.verdict(*start);
+  }
+
+ private:
+  explicit Task(unsigned threads) : threads_(threads) {}
+
+  Result<std::byte*> checked_start(std::span<std::byte> workspace, unsigned thread,
+                                   unsigned threads) const {
+    using detail::invalid_argument;
+    if (thread >= threads)
+      return invalid_argument("there is no thread ", thread, " among ", threads);
+    if (threads > threads_)
+      return invalid_argument("the task was made for at most ", threads_, " threads, got ",
+                              threads);
+    const std::size_t bytes = workspace_bytes();
+    if (workspace.size() < bytes)
+      return invalid_argument("the workspace needs ", bytes, " bytes, got ", workspace.size());
+    if (workspace.data() == nullptr) return invalid_argument("the workspace is null");
+    if (const char* user = job_.user_of({workspace.data(), 1, bytes, bytes}))
+      return invalid_argument("the workspace overlaps ", user);
+    return workspace.data() +
+           (0 - reinterpret_cast<std::uintptr_t>(workspace.data())) % detail::cache_line;
+  }
+
+  detail::Job job_;
+  unsigned threads_;
+};
+
+}  // namespace BITMILL_FLAGS_NAMESPACE
+}  // namespace bitmill

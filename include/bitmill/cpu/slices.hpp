@@ -1,0 +1,87 @@
+// Parts of weights, without copying: for splitting a layer among devices or processes. A slice
+// borrows the bytes of what it was cut from.
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "bitmill/cpu/packed_weights.hpp"
+#include "bitmill/formats/weight_rows.hpp"
+
+namespace bitmill {
+namespace detail {
+
+/// Both ends must be multiples of `unit`, or the end of W.
+inline Status check_slice(std::string_view what, std::size_t first, std::size_t count,
+                          std::size_t all, std::size_t unit) {
+  if (first > all || count > all - first)
+    return invalid_argument("W has ", all, " ", what, ", so no ", count, " from number ", first);
+  const auto is_edge = [&](std::size_t at) { return at % unit == 0 || at == all; };
+  if (!is_edge(first) || !is_edge(first + count)) {
+    return invalid_argument("these weights are cut at multiples of ", unit, " ", what, ", got ",
+                            count, " from number ", first);
+  }
+  return {};
+}
+
+inline Status check_column_slice(Format format, std::size_t first, std::size_t count,
+                                 std::size_t all) {
+  if (const auto whole = row_bytes(format, all); !whole.ok()) return whole.status();
+  return check_slice("columns", first, count, all, format_info(format)->block_weights);
+}
+
+}  // namespace detail
+
+/// `count` rows from row `first`.
+inline Result<WeightsView> slice_rows(const WeightsView& w, std::size_t first, std::size_t count) {
+  const auto rows = detail::checked_rows(w);
+  if (!rows.ok()) return rows.status();
+  if (Status status = detail::check_slice("rows", first, count, w.rows, detail::row_period(w));
+      !status.ok())
+    return status;
+  return detail::row_slice(w, *rows, count == 0 ? 0 : first, count);
+}
+
+/// `count` columns from column `first`, in whole blocks.
+inline Result<WeightsView> slice_cols(const WeightsView& w, std::size_t first, std::size_t count) {
+  const auto rows = detail::checked_rows(w);
+  if (!rows.ok()) return rows.status();
+  if (Status status = detail::check_column_slice(w.format, first, count, w.cols); !status.ok())
+    return status;
+  const std::size_t bytes =
+      *detail::checked_extent(w.rows, rows->stride, *row_bytes(w.format, count));
+  return WeightsView{
+      w.format,     w.bytes.subspan(bytes == 0 ? 0 : *row_bytes(w.format, first), bytes),
+      w.rows,       count,
+      rows->stride, detail::total_scale(w, *rows)};
+}
+
+/// The same for packed weights. Block formats are cut at multiples of 16 rows, or at their end.
+inline Result<PackedWeights> slice_rows(const PackedWeights& w, std::size_t first,
+                                        std::size_t count) {
+  detail::PackedShape shape = detail::PackedAccess::shape(w);
+  const std::size_t unit = shape.period * detail::rows_together(shape.storage);
+  if (Status status = detail::check_slice("rows", first, count, shape.rows, unit); !status.ok())
+    return status;
+  shape.rows = count;
+  return detail::PackedAccess::make(shape,
+                                    w.bytes().data() + first / shape.period * shape.stride());
+}
+
+inline Result<PackedWeights> slice_cols(const PackedWeights& w, std::size_t first,
+                                        std::size_t count) {
+  detail::PackedShape shape = detail::PackedAccess::shape(w);
+  if (Status status = detail::check_column_slice(shape.format, first, count, shape.cols);
+      !status.ok())
+    return status;
+  const auto bytes_of = [&](std::size_t cols) {
+    return cols == 0 ? 0 : cols / shape.block.weights * shape.block.bytes;
+  };
+  shape.before += bytes_of(first);
+  shape.after += bytes_of(shape.cols - first - count);
+  shape.length = bytes_of(count);
+  shape.cols = count;
+  return detail::PackedAccess::make(shape, w.bytes().data());
+}
+
+}  // namespace bitmill
