@@ -97,8 +97,8 @@ class Ggml:
         quarters = self.quantize_reference(Format.Q2_0, padded).reshape(-1, 4, 18)
         return np.hstack([quarters[:, 0, :2], quarters[:, :, 2:10].reshape(-1, 32)])
 
-    def quantize(self, fmt: Format, matrix: Floats) -> Bytes:
-        """A matrix in any format, with equal importance for each column where ggml needs one."""
+    def quantize(self, fmt: Format, matrix: Floats, importance: Floats | None = None) -> Bytes:
+        """A matrix in any format. Where ggml needs an importance, it is equal unless given."""
         if fmt in named("Q8_1 Q8_K PQ2_0"):  # ggml_quantize_chunk leaves these out
             return self.quantize_reference(fmt, matrix)
         source = np.ascontiguousarray(matrix, np.float32)
@@ -106,9 +106,11 @@ class Ggml:
         if columns % block_weights(fmt) != 0:
             raise ValueError(f"a row of {columns} weights is not whole {fmt.name} blocks")
         blocks = np.zeros((source.size // block_weights(fmt), block_bytes(fmt)), np.uint8)
-        importance = np.ones(columns, np.float32)
         # ggml refuses most formats of two bits or less without importances; IQ1_M merely suffers.
-        needs_importance = fmt in named("IQ2_XXS IQ2_XS IQ1_S IQ1_M")
+        if importance is None and fmt in named("IQ2_XXS IQ2_XS IQ1_S IQ1_M"):
+            importance = np.ones(columns, np.float32)
+        if importance is not None:
+            importance = np.ascontiguousarray(importance, np.float32).reshape(columns)
         self._library.ggml_quantize_chunk(
             fmt.value,
             _address(source),
@@ -116,6 +118,6 @@ class Ggml:
             ctypes.c_int64(0),
             ctypes.c_int64(rows),
             ctypes.c_int64(columns),
-            _address(importance) if needs_importance else None,
+            None if importance is None else _address(importance),
         )
         return blocks

@@ -5,24 +5,33 @@
 
 It needs a shared build of ggml 0.21 or later, for Q2_0.
 
-Every file holds 2048 weights, little-endian, and every run writes the same bytes.
+All files are little-endian, and every run writes the same bytes. These hold 2048 weights each:
 
     NAME.blocks     blocks of random bytes that decode to finite values
     NAME.values     the float32 values that ggml decodes from them
     input.values    float32 values that are hard on a quantizer
     NAME.quantized  what ggml's reference quantizer makes of input.values
 
+These hold a search for scales to ggml's error:
+
+    search.values      float32 [kind, 8, 512]: a matrix of each kind of weights
+    importance.values  float32 [2, 512]: a moderate importance, and a lopsided one with zeros
+    search.errors      float64 [format, 3, kind]: the squared error that ggml leaves, by ascending
+                       format id, without importance and then weighted by each
+
 The sums stored in the Q8_1 and Q8_K .blocks files are random too: they do not match the codes.
 ggml lacks two formats: PQ2_0 goes through it as Q2_0 blocks, and I2_S is decoded by i2_s.py.
 """
 
 import argparse
+import math
 from pathlib import Path
 
 import numpy as np
 from gguf import quants
 from gguf.constants import GGMLQuantizationType
 from numpy.random import RandomState  # unlike Generator, its streams are fixed across releases
+from numpy.typing import NDArray
 
 from formats import (
     ALL_FORMATS,
@@ -42,6 +51,7 @@ SEED = 1000
 QUANTIZED_FORMATS = FLOAT_FORMATS + named(
     "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q8_1 Q8_K TQ1_0 TQ2_0 Q1_0 Q2_0 PQ2_0"
 )
+SEARCHED_FORMATS = sorted(named("Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"))
 NOT_IN_GGUF_PACKAGE = named("Q8_1 Q8_K I2_S Q1_0 Q2_0 PQ2_0")
 
 # Byte offsets of the scale, where it does not open the block.
@@ -140,6 +150,35 @@ def quantizer_input() -> Floats:
     return runs.ravel()
 
 
+def search_input() -> tuple[Floats, Floats]:
+    """The matrices, and the importances."""
+    random = RandomState(SEED - 2)
+    shape = (8, 512)
+
+    def normal() -> NDArray[np.float64]:
+        return random.standard_normal(shape)
+
+    matrices = [
+        0.02 * normal(),
+        0.02 * random.standard_t(3, shape),
+        random.uniform(-1, 1, shape),
+        normal() * np.where(random.random_sample(shape) < 0.005, 100, 1),  # outliers
+        normal() * np.exp(normal()[:, ::32]).repeat(32, axis=1),  # groups of unlike sizes
+        np.abs(normal()) * np.resize([1, -1], (8, 1)),  # one-signed
+        (1 + 0.1 * normal()) * np.resize([1, -1], (8, 1)),  # far from zero
+        1e-4 * normal(),  # scales that are subnormal halves
+    ]
+    moderate = np.exp(random.standard_normal(512))
+    lopsided = np.exp(3 * random.standard_normal(512)) * (random.random_sample(512) < 0.9)
+    return np.array(matrices, np.float32), np.array([moderate, lopsided], np.float32)
+
+
+def squared_error(ggml: Ggml, fmt: Format, matrix: Floats, importance: Floats | None) -> float:
+    back = ggml.dequantize(fmt, ggml.quantize(fmt, matrix, importance)).reshape(matrix.shape)
+    squares = (back.astype(np.float64) - matrix) ** 2
+    return math.fsum((squares if importance is None else squares * importance).ravel())
+
+
 def cross_check_decoder(fmt: Format, blocks: Bytes, values: Floats) -> None:
     if fmt in NOT_IN_GGUF_PACKAGE:
         return
@@ -164,7 +203,7 @@ def main() -> None:
     ggml = Ggml(arguments.libggml)
 
     source = quantizer_input()
-    files: dict[str, Bytes | Floats] = {"input.values": source}
+    files: dict[str, Bytes | Floats | NDArray[np.float64]] = {"input.values": source}
     for fmt in ALL_FORMATS:
         blocks = random_blocks(ggml, fmt)
         values = ggml.dequantize(fmt, blocks)
@@ -175,6 +214,18 @@ def main() -> None:
         blocks = ggml.quantize_reference(fmt, source)
         cross_check_quantizer(fmt, source, blocks)
         files[f"{fmt.name}.quantized"] = blocks
+
+    matrices, importances = search_input()
+    files["search.values"] = matrices
+    files["importance.values"] = importances
+    files["search.errors"] = np.array(
+        [
+            squared_error(ggml, fmt, matrix, importance)
+            for fmt in SEARCHED_FORMATS
+            for importance in (None, *importances)
+            for matrix in matrices
+        ]
+    )
 
     output: Path = arguments.output
     output.mkdir(parents=True, exist_ok=True)

@@ -12,6 +12,7 @@
 #include "bitmill/cpu/matmul.hpp"
 #include "bitmill/cpu/pack.hpp"
 #include "bitmill/cpu/packed_matmul.hpp"
+#include "bitmill/cpu/quantize.hpp"
 #include "bitmill/cpu/slices.hpp"
 #include "bitmill/cpu/ternary/matmul.hpp"
 #include "bitmill/formats/dequantize.hpp"

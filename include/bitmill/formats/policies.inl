@@ -15,6 +15,10 @@
 //   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along
 //   levels           optional, with a codebook: the sixteen or fewer codes that occur
 //   encode(x, block) optional: writes one block, and says whether its scales are in range
+//   store(r, block)  optional: writes the numbers that search.hpp found. That also reads
+//     group_scales     with groups: the Bounds of their scales, and of their minimums
+//     nibble_codes     where nibbles pick from a table: that table
+//     exponents        where the scale is a power of two: the Bounds of its exponent
 
 #include "bitmill/formats/fields.inl"
 

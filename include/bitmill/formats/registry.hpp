@@ -26,7 +26,8 @@ struct FormatInfo {
   std::string_view name;
   std::size_t block_weights;
   std::size_t block_bytes;
-  bool can_quantize;  ///< Whether quantize() writes it.
+  bool can_quantize;              ///< Whether quantize() writes it.
+  bool takes_importance = false;  ///< Whether it does so with QuantizeOptions::importance too.
 };
 
 namespace detail {
@@ -46,8 +47,13 @@ concept Registered = requires {
 };
 
 template <Format F>
-concept Encodable = requires {
+concept Roundable = requires {
   &scalar::Policy<F>::encode;
+};
+
+template <Format F>
+concept Searchable = requires {
+  &scalar::Policy<F>::store;
 };
 
 template <Format F>
@@ -56,7 +62,9 @@ inline constexpr Layout layout_of = scalar::Policy<F>::layout;
 template <Format F>
 constexpr std::optional<FormatInfo> describe() {
   if constexpr (Registered<F>) {
-    return FormatInfo{F, layout_of<F>.name, layout_of<F>.weights, layout_of<F>.bytes, Encodable<F>};
+    constexpr Layout layout = layout_of<F>;
+    constexpr bool writable = Roundable<F> || Searchable<F>;
+    return FormatInfo{F, layout.name, layout.weights, layout.bytes, writable, Searchable<F>};
   } else {
     return std::nullopt;
   }

@@ -1,5 +1,5 @@
-// Rounding floats to codes, for the formats that need no search. The choice of scale and the
-// rounding of ties are ggml's, so that both libraries write the same bytes.
+// What policies write their blocks with, and rounding for the formats that need no search. There
+// the choice of scale and the rounding of ties are ggml's, so that both write the same bytes.
 #pragma once
 
 #include <algorithm>
@@ -20,6 +20,23 @@ struct Rounded {
   float scale = 0;
   float offset = 0;
   std::array<int, Count> codes{};
+};
+
+/// The same with an integer scale and minimum for each group, as in Layout's formula.
+struct Grouped : Rounded<256> {
+  std::array<int, 16> group_scales{};
+  std::array<int, 16> group_minimums{};
+};
+
+/// Codes whose scale is 2 to the power of `exponent`.
+struct Shifted {
+  int exponent = 0;
+  std::array<int, 32> codes{};
+};
+
+struct Bounds {
+  int least;
+  int greatest;
 };
 
 /// The first value of the largest magnitude, with its sign.
@@ -101,10 +118,31 @@ inline void write_packed(std::byte* to, std::span<const int> codes, std::size_t 
     to[i * width / 8] |= static_cast<std::byte>(codes[i]) << (i * width % 8);
 }
 
-inline void write_nibbles(std::byte* to, const std::array<int, 32>& codes) {
-  for (std::size_t j = 0; j < 16; ++j) {
-    to[j] = static_cast<std::byte>((codes[j] & 15) | (codes[j + 16] << 4));
+/// Takes `Width` bits of each code, from bit `from`. They fill the lowest bits of `Run` bytes, then
+/// the next bits of the same bytes, and when those are full the next `Run` bytes.
+template <std::size_t Width, std::size_t Run>
+void write_fields(std::byte* to, std::span<const int> codes, int from = 0) {
+  constexpr std::size_t fields = 8 / Width;
+  for (std::size_t first = 0; first < codes.size(); first += fields * Run, to += Run) {
+    std::array<int, Run> bytes{};
+    for (std::size_t field = 0; field < fields; ++field) {
+      for (std::size_t j = 0; j < Run; ++j)
+        bytes[j] |= ((codes[first + field * Run + j] >> from) & ((1 << Width) - 1))
+                    << (field * Width);
+    }
+    for (std::size_t j = 0; j < Run; ++j) to[j] = static_cast<std::byte>(bytes[j]);
   }
+}
+
+inline void write_nibbles(std::byte* to, std::span<const int> codes) {
+  write_fields<4, 16>(to, codes);
+}
+
+/// Signed group scales as they are stored: counted from the least.
+inline std::array<int, 16> biased_scales(const Grouped& rounded, Bounds bounds) {
+  std::array<int, 16> scales = rounded.group_scales;
+  for (int& scale : scales) scale -= bounds.least;
+  return scales;
 }
 
 inline void write_fifth_bits(std::byte* to, const std::array<int, 32>& codes) {

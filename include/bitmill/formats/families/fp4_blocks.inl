@@ -3,10 +3,13 @@
 
 inline constexpr int fp4_zero = 12;
 
+constexpr std::array<std::uint8_t, 16> fp4_table() {
+  return around(fp4_zero, {0, 1, 2, 3, 4, 6, 8, 12});
+}
+
 /// The codes that nibbles stand for.
 BITMILL_INLINE Strip fp4_codes(Strip nibbles) {
-  constexpr std::array<std::uint8_t, 16> codes{12, 13, 14, 15, 16, 18, 20, 24,
-                                               12, 11, 10, 9,  8,  6,  4,  0};
+  constexpr std::array<std::uint8_t, 16> codes = fp4_table();
   BITMILL_UNROLL
   for (Words& word : nibbles.word) word = translate(word, codes);
   return nibbles;

@@ -18,6 +18,18 @@ BITMILL_INLINE Field<8> decode_six_bit_header(const Strip& header, Sink& out) {
   return {{bits(a, 0, 6), bits(c, 0, 4) | bits(a, 6, 2, 4)}};
 }
 
+inline void store_six_bit_header(const Grouped& rounded, std::byte* header) {
+  const auto& scales = rounded.group_scales;
+  const auto& minimums = rounded.group_minimums;
+  write_half(header, rounded.scale);
+  write_half(header + 2, -rounded.offset);
+  for (std::size_t g = 0; g < 4; ++g) {
+    header[4 + g] = static_cast<std::byte>(scales[g] | (scales[g + 4] >> 4 << 6));
+    header[8 + g] = static_cast<std::byte>(minimums[g] | (minimums[g + 4] >> 4 << 6));
+    header[12 + g] = static_cast<std::byte>((scales[g + 4] & 15) | (minimums[g + 4] << 4));
+  }
+}
+
 /// Where 64 bytes hold 256 two-bit fields, each run of 32 bytes holds 128 weights, 32 to a pair of
 /// bits. This is the first weight of a strip's pair.
 constexpr std::size_t two_bit_position(std::size_t strip, std::size_t pair) {

@@ -5,6 +5,8 @@ template <>
 struct Policy<Format::IQ4_XS> {
   static constexpr Layout layout{
       .name = "IQ4_XS", .weights = 256, .bytes = 136, .codes = Codes::int8, .group = 32};
+  static constexpr Bounds group_scales{-32, 31};
+  static constexpr auto nibble_codes = detail::codebooks::iq4;
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip head = in.strip(0);
@@ -19,5 +21,13 @@ struct Policy<Format::IQ4_XS> {
       out.codes(32 * group, translated_nibbles(bytes, 0, codebooks::iq4), scale);
       out.codes(32 * group + 16, translated_nibbles(bytes, 1, codebooks::iq4), scale);
     }
+  }
+
+  static void store(const Grouped& rounded, std::byte* block) {
+    const auto scales = biased_scales(rounded, group_scales);
+    write_half(block, rounded.scale);
+    write_fields<2, 1>(block + 2, {scales.data(), 8}, 4);
+    write_fields<4, 1>(block + 4, {scales.data(), 8});
+    write_nibbles(block + 8, rounded.codes);
   }
 };

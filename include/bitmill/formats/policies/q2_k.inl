@@ -5,6 +5,7 @@ template <>
 struct Policy<Format::Q2_K> {
   static constexpr Layout layout{
       .name = "Q2_K", .weights = 256, .bytes = 84, .max_code = 3, .group = 16, .offset = true};
+  static constexpr Bounds group_scales{0, 15};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Words halves = in.word(80);
@@ -25,5 +26,13 @@ struct Policy<Format::Q2_K> {
                   two_bit_scale(scales, i, pair));
       }
     }
+  }
+
+  static void store(const Grouped& rounded, std::byte* block) {
+    for (std::size_t g = 0; g < 16; ++g)
+      block[g] = static_cast<std::byte>(rounded.group_scales[g] | (rounded.group_minimums[g] << 4));
+    write_fields<2, 32>(block + 16, rounded.codes);
+    write_half(block + 80, rounded.scale);
+    write_half(block + 82, -rounded.offset);
   }
 };

@@ -10,6 +10,7 @@ struct Policy<Format::Q3_K> {
                                  .zero = 4,
                                  .group = 16,
                                  .ends_in_scale = true};
+  static constexpr Bounds group_scales{-32, 31};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Strip tail = in.strip(94);  // two bytes early, so as to end with the block
@@ -38,5 +39,14 @@ struct Policy<Format::Q3_K> {
                   two_bit_scale(scales, i, pair));
       }
     }
+  }
+
+  static void store(const Grouped& rounded, std::byte* block) {
+    const auto scales = biased_scales(rounded, group_scales);
+    write_fields<1, 32>(block, rounded.codes, 2);
+    write_fields<2, 32>(block + 32, rounded.codes);
+    write_fields<4, 8>(block + 96, scales);
+    write_fields<2, 4>(block + 104, scales, 4);
+    write_half(block + 108, rounded.scale);
   }
 };

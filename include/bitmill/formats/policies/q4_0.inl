@@ -12,7 +12,10 @@ struct Policy<Format::Q4_0> {
   }
 
   static bool encode(std::span<const float, 32> x, std::byte* block) {
-    const auto rounded = round_around(x, layout.zero);
+    return store(round_around(x, layout.zero), block);
+  }
+
+  static bool store(const Rounded<32>& rounded, std::byte* block) {
     write_nibbles(block + 2, rounded.codes);
     return write_half(block, rounded.scale);
   }

@@ -13,7 +13,10 @@ struct Policy<Format::Q5_0> {
   }
 
   static bool encode(std::span<const float, 32> x, std::byte* block) {
-    const auto rounded = round_around(x, layout.zero);
+    return store(round_around(x, layout.zero), block);
+  }
+
+  static bool store(const Rounded<32>& rounded, std::byte* block) {
     write_fifth_bits(block + 2, rounded.codes);
     write_nibbles(block + 6, rounded.codes);
     return write_half(block, rounded.scale);

@@ -14,7 +14,10 @@ struct Policy<Format::Q5_1> {
   }
 
   static bool encode(std::span<const float, 32> x, std::byte* block) {
-    const auto rounded = round_between(x, layout.max_code);
+    return store(round_between(x, layout.max_code), block);
+  }
+
+  static bool store(const Rounded<32>& rounded, std::byte* block) {
     write_fifth_bits(block + 4, rounded.codes);
     write_nibbles(block + 8, rounded.codes);
     return write_half(block, rounded.scale) && write_half(block + 2, rounded.offset);

@@ -5,6 +5,7 @@ template <>
 struct Policy<Format::Q5_K> {
   static constexpr Layout layout{
       .name = "Q5_K", .weights = 256, .bytes = 176, .max_code = 31, .group = 32, .offset = true};
+  static constexpr Bounds group_scales{0, 63};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     const Field<8> scales = decode_six_bit_header(in.strip(0), out);
@@ -19,5 +20,11 @@ struct Policy<Format::Q5_K> {
         out.codes(64 * run + 16 * i, codes, byte_as_pair(scales.from_byte(2 * run), i / 2));
       }
     }
+  }
+
+  static void store(const Grouped& rounded, std::byte* block) {
+    store_six_bit_header(rounded, block);
+    write_fields<1, 32>(block + 16, rounded.codes, 4);
+    write_fields<4, 32>(block + 48, rounded.codes);
   }
 };

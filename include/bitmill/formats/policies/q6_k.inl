@@ -10,6 +10,7 @@ struct Policy<Format::Q6_K> {
                                  .zero = 32,
                                  .group = 16,
                                  .ends_in_scale = true};
+  static constexpr Bounds group_scales{-128, 127};
 
   static BITMILL_INLINE void decode(const auto& in, auto& out) {
     out.scale(in.half(208));
@@ -29,5 +30,12 @@ struct Policy<Format::Q6_K> {
         }
       }
     }
+  }
+
+  static void store(const Grouped& rounded, std::byte* block) {
+    write_fields<4, 64>(block, rounded.codes);
+    write_fields<2, 32>(block + 128, rounded.codes, 4);
+    write_bytes(block + 192, rounded.group_scales);
+    write_half(block + 208, rounded.scale);
   }
 };

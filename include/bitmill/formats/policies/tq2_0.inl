@@ -22,14 +22,9 @@ struct Policy<Format::TQ2_0> {
   }
 
   static bool encode(std::span<const float, 256> x, std::byte* block) {
-    const auto rounded = round_symmetric(x, 1);
-    for (std::size_t j = 0; j < 64; ++j) {
-      int byte = 0;
-      for (std::size_t pair = 0; pair < 4; ++pair) {
-        byte |= (rounded.codes[two_bit_position(j / 16, pair) + j % 16] + 1) << (2 * pair);
-      }
-      block[j] = static_cast<std::byte>(byte);
-    }
+    auto rounded = round_symmetric(x, 1);
+    for (int& code : rounded.codes) code += layout.zero;
+    write_fields<2, 32>(block, rounded.codes);
     return write_half(block + 64, rounded.scale);
   }
 };
