@@ -1,0 +1,47 @@
+// What the parts of the plug-in share.
+#pragma once
+
+#include <ggml-backend.h>
+#include <ggml-cpu/traits.h>
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+
+#include "packed_tensor.hpp"
+
+namespace bitmill::plugin {
+
+/// Set once, while ggml loads the plug-in.
+struct Settings {
+  Isa isa = Isa::best;
+  Activations activations = Activations::automatic;  ///< Which is `int8` but for some logits.
+  PackOptions packing;
+  decltype(&ggml_barrier) barrier = nullptr;
+};
+
+/// The nodes of ggml's graphs that ran on bitmill's kernels.
+struct Counts {
+  std::atomic<std::uint64_t> packed = 0;          ///< mul_mat
+  std::atomic<std::uint64_t> packed_experts = 0;  ///< mul_mat_id
+  std::atomic<std::uint64_t> in_place = 0;        ///< Either, on weights in ggml's own memory.
+};
+
+inline constinit Settings settings;
+inline constinit Counts counts;
+
+/// The buffer type that packs weights as they are written to it.
+ggml_backend_buffer_type_t buffer_type();
+
+/// The packed memory behind a tensor or a view, if that is what it has.
+std::optional<PackedTensor> packed_owner(const ggml_tensor& tensor);
+
+/// What ggml's CPU backend asks about every node before it runs the node itself.
+ggml::cpu::extra_buffer_type& operations();
+
+/// ggml gives buffers and operations no way to fail, and ends the program on its own errors too.
+inline void require(const Status& status, const ggml_tensor& tensor) {
+  if (!status.ok()) GGML_ABORT("bitmill: %s: %s", tensor.name, status.message().c_str());
+}
+
+}  // namespace bitmill::plugin

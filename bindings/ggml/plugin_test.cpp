@@ -1,0 +1,346 @@
+// Loads the built plug-in into a real ggml, and holds it to what that ggml computes without it.
+#include <ggml-alloc.h>
+#include <ggml-backend.h>
+#include <ggml-cpp.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdint>
+#include <cstdlib>
+#include <functional>
+#include <random>
+#include <vector>
+
+namespace {
+
+using Bytes = std::vector<std::uint8_t>;
+using Floats = std::vector<float>;
+using Shape = std::array<std::int64_t, 4>;
+/// Makes a node from weights. Every other tensor that it adds is filled for it.
+using Build = std::function<ggml_tensor*(ggml_context*, ggml_tensor*)>;
+
+constexpr std::int64_t k = 512;
+constexpr std::int64_t experts = 5;  // every index is below this
+
+enum class Home { packed, in_place, ggml };
+
+bool expands() { return std::getenv("BITMILL_EXPAND_CODEBOOKS") != nullptr; }
+
+ggml_backend_dev_t cpu() { return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU); }
+
+template <class Function>
+Function find(ggml_backend_reg_t backend, const char* name) {
+  return reinterpret_cast<Function>(ggml_backend_reg_get_proc_address(backend, name));
+}
+
+ggml_backend_buffer_type_t packing_type() {
+  return *find<ggml_backend_dev_get_extra_bufts_t>(ggml_backend_dev_backend_reg(cpu()),
+                                                   "ggml_backend_dev_get_extra_bufts")(cpu());
+}
+
+std::uint64_t products() {
+  return find<std::uint64_t (*)()>(ggml_backend_reg_by_name("bitmill"), "bitmill_products")();
+}
+
+ggml_context_ptr make_context() {
+  return ggml_context_ptr(
+      ggml_init({32 * ggml_tensor_overhead() + ggml_graph_overhead(), nullptr, true}));
+}
+
+/// Random blocks, each drawn again until its values are of a moderate size.
+Bytes random_blocks(const ggml_tensor& tensor, unsigned seed = 1) {
+  std::mt19937 random(seed);
+  Bytes bytes(ggml_nbytes(&tensor));
+  const std::int64_t count = ggml_blck_size(tensor.type);
+  Floats values(static_cast<std::size_t>(count));
+  const auto is_below = [&](float limit) {
+    return std::all_of(values.begin(), values.end(), [&](float v) { return std::abs(v) < limit; });
+  };
+  const std::size_t size = ggml_type_size(tensor.type);
+  for (std::size_t at = 0; at < bytes.size(); at += size) {
+    do {
+      std::generate_n(&bytes[at], size, [&] { return static_cast<std::uint8_t>(random()); });
+      ggml_get_type_traits(tensor.type)->to_float(&bytes[at], values.data(), count);
+    } while (!is_below(16) || is_below(0.25F));
+  }
+  return bytes;
+}
+
+void fill(ggml_tensor& tensor, std::mt19937& random) {
+  const auto fill_with = [&](auto next) {
+    std::vector<decltype(next())> values(static_cast<std::size_t>(ggml_nelements(&tensor)));
+    std::generate(values.begin(), values.end(), next);
+    ggml_backend_tensor_set(&tensor, values.data(), 0, ggml_nbytes(&tensor));
+  };
+  std::normal_distribution<float> normal;
+  if (tensor.type == GGML_TYPE_I32) {
+    fill_with([&] { return static_cast<std::int32_t>(random() % experts); });
+  } else if (tensor.type == GGML_TYPE_F16) {
+    fill_with([&] { return ggml_fp32_to_fp16(normal(random)); });
+  } else {
+    fill_with([&] { return normal(random); });
+  }
+}
+
+struct Weights {
+  Weights(ggml_type type, const Shape& shape, Home home = Home::packed)
+      : tensor(ggml_new_tensor(context.get(), type, 4, shape.data())),
+        buffer(ggml_backend_alloc_ctx_tensors_from_buft(
+            context.get(), home == Home::packed ? packing_type() : ggml_backend_cpu_buffer_type())),
+        bytes(random_blocks(*tensor)) {
+    if (home != Home::ggml)
+      ggml_backend_buffer_set_usage(buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+    ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
+  }
+
+  Bytes read() const {
+    Bytes out(bytes.size());
+    ggml_backend_tensor_get(tensor, out.data(), 0, out.size());
+    return out;
+  }
+
+  ggml_context_ptr context = make_context();
+  ggml_tensor* tensor;
+  ggml_backend_buffer_ptr buffer;
+  Bytes bytes;
+};
+
+Floats compute(const Weights& w, const Build& build, int threads = 2) {
+  const ggml_context_ptr context = make_context();
+  ggml_tensor* const node = build(context.get(), w.tensor);
+  const ggml_backend_ptr backend(ggml_backend_dev_init(cpu(), nullptr));
+  const ggml_backend_buffer_ptr buffer(
+      ggml_backend_alloc_ctx_tensors(context.get(), backend.get()));
+  std::mt19937 random(2);
+  for (ggml_tensor* tensor = ggml_get_first_tensor(context.get()); tensor;
+       tensor = ggml_get_next_tensor(context.get(), tensor)) {
+    if (tensor->op == GGML_OP_NONE) fill(*tensor, random);
+  }
+  EXPECT_TRUE(ggml_backend_supports_op(backend.get(), node));
+
+  ggml_cgraph* const graph = ggml_new_graph(context.get());
+  ggml_build_forward_expand(graph, node);
+  find<ggml_backend_set_n_threads_t>(ggml_backend_dev_backend_reg(cpu()),
+                                     "ggml_backend_set_n_threads")(backend.get(), threads);
+  EXPECT_EQ(ggml_backend_graph_compute(backend.get(), graph), GGML_STATUS_SUCCESS);
+  Floats y(static_cast<std::size_t>(ggml_nelements(node)));
+  ggml_backend_tensor_get(node, y.data(), 0, ggml_nbytes(node));
+  return y;
+}
+
+double relative_error(const Floats& actual, const Floats& expected) {
+  double error = 0;
+  double size = 0;
+  for (std::size_t i = 0; i < actual.size(); ++i) {
+    error += std::pow(actual[i] - expected[i], 2);
+    size += std::pow(expected[i], 2);
+  }
+  return std::sqrt(error / size);
+}
+
+/// Both sides round X to 8 bits, but not always in the same blocks, which leaves under 1%.
+void expect_product(ggml_type type, const Shape& shape, const Build& build) {
+  SCOPED_TRACE(ggml_type_name(type));
+  const std::uint64_t before = products();
+  const Floats expected = compute(Weights(type, shape, Home::ggml), build);
+  ASSERT_EQ(products(), before);
+
+  const Floats actual = compute(Weights(type, shape, Home::in_place), build);
+  EXPECT_LT(relative_error(actual, expected), 0.015);
+
+  const Weights packed(type, shape);
+  for (const int threads : {1, 2, 3}) EXPECT_EQ(compute(packed, build, threads), actual);
+  EXPECT_EQ(products() - before, 4U);
+}
+
+Build times(const Shape& x, ggml_type type = GGML_TYPE_F32) {
+  return [=](ggml_context* c, ggml_tensor* w) {
+    return ggml_mul_mat(c, w, ggml_new_tensor(c, type, 4, x.data()));
+  };
+}
+
+/// The ids are the first columns of a wider matrix, as llama.cpp's top-k leaves them.
+ggml_tensor* route(ggml_context* c, ggml_tensor* w, ggml_tensor* x) {
+  ggml_tensor* const order = ggml_new_tensor_2d(c, GGML_TYPE_I32, experts, x->ne[2]);
+  return ggml_mul_mat_id(c, w, x, ggml_view_2d(c, order, 2, x->ne[2], order->nb[1], 0));
+}
+
+Build routed(std::int64_t slots, std::int64_t tokens) {
+  return [=](ggml_context* c, ggml_tensor* w) {
+    return route(c, w, ggml_new_tensor_3d(c, GGML_TYPE_F32, k, slots, tokens));
+  };
+}
+
+std::vector<ggml_type> weight_types() {
+  std::vector<ggml_type> types;
+  for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
+    const auto type = static_cast<ggml_type>(id);
+    if (ggml_get_type_traits(type)->to_float) types.push_back(type);
+  }
+  return types;
+}
+
+class Plugin : public testing::Test {
+  void SetUp() override {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    setenv("GGML_NO_BACKTRACE", "1", 1);  // or each expected abort starts a debugger
+    if (!cpu()) ggml_backend_load_all();
+    ASSERT_NE(ggml_backend_load(BITMILL_PLUGIN), nullptr);
+    ASSERT_STREQ(ggml_backend_buft_name(packing_type()), "CPU_BITMILL");
+  }
+};
+
+TEST_F(Plugin, MultipliesEveryType) {
+  for (const ggml_type type : weight_types()) {
+    for (const std::int64_t tokens : {1, 5, 40})
+      expect_product(type, {k, 53, 1, 1}, times({k, tokens, 1, 1}));
+  }
+  expect_product(GGML_TYPE_F16, {k, 53, 1, 1}, times({k, 5, 1, 1}, GGML_TYPE_F16));
+}
+
+TEST_F(Plugin, RepeatsWeightsOverBatches) {
+  expect_product(GGML_TYPE_Q4_K, {k, 48, 1, 1}, times({k, 3, 4, 3}));
+  expect_product(GGML_TYPE_Q4_K, {k, 48, 3, 2}, times({k, 3, 6, 4}));
+  expect_product(GGML_TYPE_Q8_0, {k, 32, 5, 1}, times({k, 1, 5, 1}));
+}
+
+TEST_F(Plugin, TakesPermutedAndStridedActivations) {
+  for (const std::int64_t heads : {1, 3}) {
+    expect_product(GGML_TYPE_Q6_K, {k, 32, heads, 1}, [](ggml_context* c, ggml_tensor* w) {
+      ggml_tensor* const x = ggml_new_tensor_3d(c, GGML_TYPE_F32, k + 8, 9, 4);
+      ggml_tensor* const part = ggml_view_3d(c, x, k, 9, 4, x->nb[1], x->nb[2], 12);
+      return ggml_mul_mat(c, w, ggml_permute(c, part, 0, 2, 1, 3));
+    });
+  }
+}
+
+TEST_F(Plugin, TakesViewsOfWeights) {
+  struct View {
+    std::size_t first_row, row_step, first_block;
+    std::int64_t rows, cols;
+  };
+  // Whole bundles, the ragged end, half of K, a start within a bundle, and every other row.
+  for (const View view : {View{16, 1, 0, 32, k}, View{48, 1, 0, 22, k}, View{0, 1, 1, 70, 256},
+                          View{5, 1, 0, 40, k}, View{1, 2, 1, 30, 256}}) {
+    expect_product(GGML_TYPE_Q5_K, {k, 70, 1, 1}, [=](ggml_context* c, ggml_tensor* w) {
+      const std::size_t offset = view.first_row * w->nb[1] + view.first_block * w->nb[0];
+      return times({view.cols, 3, 1, 1})(
+          c, ggml_view_2d(c, w, view.cols, view.rows, view.row_step * w->nb[1], offset));
+    });
+  }
+  for (const std::int64_t rows : {16, 24}) {
+    expect_product(GGML_TYPE_Q4_0, {k, 48, 1, 1}, [=](ggml_context* c, ggml_tensor* w) {
+      return times({k, 2, 48 / rows, 1})(c, ggml_reshape_3d(c, w, k, rows, 48 / rows));
+    });
+  }
+}
+
+TEST_F(Plugin, RoutesTokensToExperts) {
+  for (const ggml_type type : {GGML_TYPE_Q4_K, GGML_TYPE_MXFP4, GGML_TYPE_IQ2_XS, GGML_TYPE_F16}) {
+    for (const std::int64_t tokens : {1, 70}) {
+      expect_product(type, {k, 48, experts, 1}, routed(1, tokens));
+      expect_product(type, {k, 48, experts, 1}, routed(2, tokens));
+    }
+  }
+  expect_product(GGML_TYPE_Q8_0, {k, 32, experts, 1}, [](ggml_context* c, ggml_tensor* w) {
+    return route(c, w, ggml_permute(c, ggml_new_tensor_3d(c, GGML_TYPE_F32, k, 7, 2), 0, 2, 1, 3));
+  });
+  expect_product(GGML_TYPE_Q8_0, {k, 24 * experts, 1, 1}, [](ggml_context* c, ggml_tensor* w) {
+    return routed(1, 7)(c, ggml_reshape_3d(c, w, k, 24, experts));
+  });
+}
+
+TEST_F(Plugin, LooksUpTiedEmbeddings) {
+  const Build build = [](ggml_context* c, ggml_tensor* w) {
+    return ggml_get_rows(c, w, ggml_new_tensor_1d(c, GGML_TYPE_I32, 7));
+  };
+  EXPECT_EQ(compute(Weights(GGML_TYPE_Q8_0, {k, 20, 1, 1}), build),
+            compute(Weights(GGML_TYPE_Q8_0, {k, 20, 1, 1}, Home::ggml), build));
+}
+
+TEST_F(Plugin, RoundsXBeforeTheLogitsOnlyWhereThatIsHarmless) {
+  for (const Home home : {Home::packed, Home::in_place}) {
+    const Weights inner(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
+    const Weights last(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
+    ggml_set_name(last.tensor, "output.weight");
+    const auto scaled_by = [](float scale) -> Build {
+      return [=](ggml_context* c, ggml_tensor* w) {
+        return ggml_mul_mat(c, w, ggml_scale(c, ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 3), scale));
+      };
+    };
+    EXPECT_EQ(compute(last, scaled_by(0.01F)), compute(inner, scaled_by(0.01F)));
+
+    const Floats exact = compute(last, [&](ggml_context* c, ggml_tensor* w) {
+      ggml_tensor* const plain = ggml_get_rows(
+          c, w, ggml_cast(c, ggml_arange(c, 0, static_cast<float>(w->ne[1]), 1), GGML_TYPE_I32));
+      return scaled_by(10)(c, plain);
+    });
+    EXPECT_LT(relative_error(compute(last, scaled_by(10)), exact), 1e-5);
+    EXPECT_GT(relative_error(compute(inner, scaled_by(10)), exact), 1e-3);
+  }
+}
+
+TEST_F(Plugin, WritesAndReadsAnyRange) {
+  if (expands()) GTEST_SKIP() << "expanded weights cannot be read back";
+  for (const ggml_type type : weight_types()) {
+    SCOPED_TRACE(ggml_type_name(type));
+    const Weights w(type, {k, 37, 1, 1});
+    EXPECT_EQ(w.read(), w.bytes);
+
+    Bytes other = random_blocks(*w.tensor, 3);
+    for (std::size_t at = 0, size = 1; at < other.size(); at += size, size = 3 * size + 1)
+      ggml_backend_tensor_set(w.tensor, &other[at], at, std::min(size, other.size() - at));
+    ggml_backend_tensor_memset(w.tensor, 7, 100, 900);
+    std::fill_n(&other[100], 900, 7);
+    EXPECT_EQ(w.read(), other);
+
+    ggml_tensor* const row = ggml_view_1d(w.context.get(), w.tensor, k, 17 * w.tensor->nb[1]);
+    Bytes part(40);
+    ggml_backend_tensor_get(row, part.data(), 3, part.size());
+    EXPECT_TRUE(std::equal(part.begin(), part.end(), &other[row->view_offs + 3]));
+  }
+}
+
+TEST_F(Plugin, ExpandsCodebooksOnlyWhenAsked) {
+  const Weights w(GGML_TYPE_IQ2_XS, {k, 37, 1, 1});
+  EXPECT_EQ(ggml_backend_buffer_get_alloc_size(w.buffer.get(), w.tensor) > w.bytes.size(),
+            expands());
+  const Floats whole = compute(w, times({k, 2, 1, 1}));
+  ggml_backend_buffer_clear(w.buffer.get(), 0);
+  for (std::size_t at = 0; at < w.bytes.size(); at += w.tensor->nb[1])
+    ggml_backend_tensor_set(w.tensor, &w.bytes[at], at, w.tensor->nb[1]);
+  EXPECT_EQ(compute(w, times({k, 2, 1, 1})), whole);
+  if (expands()) {
+    EXPECT_DEATH(w.read(), "expanded IQ2_XS weights cannot be read back");
+  }
+}
+
+/// As llama.cpp asks before it loads a model.
+TEST_F(Plugin, OffersAHomeOnlyToWeightsThatItPacks) {
+  const auto accepts = [](ggml_type type, const Shape& shape, const Build& build) {
+    const ggml_context_ptr context = make_context();
+    const ggml_backend_buffer_ptr empty(ggml_backend_buft_alloc_buffer(packing_type(), 0));
+    ggml_tensor* const w = ggml_new_tensor(context.get(), type, 4, shape.data());
+    w->buffer = empty.get();
+    return ggml_backend_dev_supports_op(cpu(), build(context.get(), w));
+  };
+  EXPECT_TRUE(accepts(GGML_TYPE_Q4_K, {k, 50, 1, 1}, times({k, 512, 1, 1})));
+  EXPECT_TRUE(accepts(GGML_TYPE_Q4_K, {k, 32, experts, 1}, routed(2, 512)));
+  EXPECT_FALSE(accepts(GGML_TYPE_Q4_K, {k, 24, experts, 1}, routed(2, 512)));
+  EXPECT_FALSE(accepts(GGML_TYPE_F16, {k, 32, 1, 1}, times({k, 512, 1, 1})));
+  EXPECT_FALSE(accepts(GGML_TYPE_I8, {k, 32, 1, 1}, times({k, 512, 1, 1})));
+  EXPECT_FALSE(accepts(GGML_TYPE_Q4_K, {k, 32, 1, 1}, [](ggml_context* c, ggml_tensor* w) {
+    return ggml_get_rows(c, w, ggml_new_tensor_1d(c, GGML_TYPE_I32, 512));
+  }));
+}
+
+TEST_F(Plugin, NeverLetsGgmlReadPackedBytes) {
+  const Weights w(GGML_TYPE_Q8_0, {k, 32, 1, 1});
+  const Build cast = [](ggml_context* c, ggml_tensor* t) { return ggml_cast(c, t, GGML_TYPE_F32); };
+  EXPECT_FALSE(ggml_backend_dev_supports_op(cpu(), cast(w.context.get(), w.tensor)));
+  EXPECT_DEATH(compute(w, cast, 1), "CPY cannot read packed weights");
+}
+
+}  // namespace
