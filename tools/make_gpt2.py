@@ -11,8 +11,6 @@ give realistic blocks but not the best model: pass --calibration for more.
 
 import argparse
 import json
-import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -23,32 +21,9 @@ from gguf.tensor_mapping import get_tensor_name_map
 
 import gpt2
 from formats import REPOSITORY
-from libggml import INSTALL_HINT
+from llama_cpp_programs import add_folder_argument, find_program, run
 
 CALIBRATION_CONTEXT = 128  # llama-imatrix wants a text of at least twice this many tokens
-
-
-def find_program(name: str, folder: Path | None) -> str:
-    program = shutil.which(name, path=folder)
-    if program is None:
-        raise SystemExit(
-            f"error: {name} is not in {folder or 'PATH'}.\n"
-            f"{INSTALL_HINT} and pass --llama-bin DIR/bin."
-        )
-    return program
-
-
-def run(*command: str | int | Path) -> None:
-    """Run a program, and show its long log only if it fails."""
-    result = subprocess.run(
-        [str(word) for word in command],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        errors="replace",
-        check=False,
-    )
-    if result.returncode != 0:
-        raise SystemExit(f"{result.stdout}\nerror: {command[0]} exited with {result.returncode}")
 
 
 def add_tokenizer(writer: GGUFWriter, end_of_text: int) -> None:
@@ -97,7 +72,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--output", type=Path, default=REPOSITORY / "models", help="a folder")
-    parser.add_argument("--llama-bin", type=Path, help="llama-quantize's folder, if not in PATH")
+    add_folder_argument(parser)
     parser.add_argument(
         "--calibration",
         type=Path,
