@@ -1,13 +1,7 @@
-# Every kernel, compiled once, and only where something links to it. Builds that are slow to compile
-# link to bitmill_prebuilt_common, which leaves out the block formats' kernels.
-add_library(bitmill_prebuilt_common STATIC EXCLUDE_FROM_ALL common.cpp)
-target_include_directories(bitmill_prebuilt_common PUBLIC .)
-target_link_libraries(bitmill_prebuilt_common PUBLIC bitmill::bitmill)
+# The library's costly templates, compiled once, and only where something links to them.
 
-add_library(bitmill_prebuilt STATIC EXCLUDE_FROM_ALL packed.cpp in_place.cpp)
-target_link_libraries(bitmill_prebuilt PUBLIC bitmill_prebuilt_common)
-
-foreach(target bitmill_prebuilt_common bitmill_prebuilt)
+# How every compiled part of the library is built.
+function(bitmill_compiled target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_EXTENSIONS OFF
                         CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON)
   if(NOT MSVC)
@@ -17,4 +11,19 @@ foreach(target bitmill_prebuilt_common bitmill_prebuilt)
   if(TARGET bitmill_own)
     target_link_libraries(${target} PRIVATE bitmill_own)
   endif()
-endforeach()
+endfunction()
+
+# Each target includes the one before it. This one has quantize and dequantize.
+add_library(bitmill_prebuilt_codecs STATIC EXCLUDE_FROM_ALL codecs.cpp)
+target_include_directories(bitmill_prebuilt_codecs PUBLIC .)
+target_link_libraries(bitmill_prebuilt_codecs PUBLIC bitmill::bitmill)
+bitmill_compiled(bitmill_prebuilt_codecs)
+
+# All but the block formats' kernels, for builds that are slow to compile.
+add_library(bitmill_prebuilt_common STATIC EXCLUDE_FROM_ALL common.cpp)
+target_link_libraries(bitmill_prebuilt_common PUBLIC bitmill_prebuilt_codecs)
+bitmill_compiled(bitmill_prebuilt_common)
+
+add_library(bitmill_prebuilt STATIC EXCLUDE_FROM_ALL packed.cpp in_place.cpp)
+target_link_libraries(bitmill_prebuilt PUBLIC bitmill_prebuilt_common)
+bitmill_compiled(bitmill_prebuilt)

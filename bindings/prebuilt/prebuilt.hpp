@@ -4,6 +4,8 @@
 
 #include <bitmill/bitmill.hpp>
 
+#include "codecs.hpp"
+
 namespace bitmill {
 namespace detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {

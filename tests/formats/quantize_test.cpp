@@ -1,7 +1,7 @@
 #include <cmath>
 #include <vector>
 
-#include "support/codecs.hpp"
+#include "codecs.hpp"
 #include "support/flush_to_zero.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"

@@ -2,4 +2,3 @@
 #pragma once
 
 #include "prebuilt.hpp"
-#include "support/codecs.hpp"

@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <random>
 
-#include "support/codecs.hpp"
+#include "codecs.hpp"
 
 namespace bitmill::support {
 namespace {

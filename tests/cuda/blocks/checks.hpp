@@ -4,9 +4,9 @@
 #include <cmath>
 #include <vector>
 
+#include "codecs.hpp"
 #include "cpu/reference.hpp"
 #include "cuda/fixture.hpp"
-#include "support/codecs.hpp"
 
 namespace bitmill::support {
 

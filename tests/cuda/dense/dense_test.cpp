@@ -3,8 +3,8 @@
 #include <limits>
 #include <set>
 
+#include "codecs.hpp"
 #include "cuda/fixture.hpp"
-#include "support/codecs.hpp"
 
 namespace bitmill {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/codecs.hpp"
+#include "codecs.hpp"
 
 namespace bitmill {
 inline namespace BITMILL_FLAGS_NAMESPACE {
