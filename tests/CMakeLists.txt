@@ -51,6 +51,7 @@ if(NOT MSVC)
 endif()
 
 if(UNIX)
+  add_subdirectory(c)
   add_subdirectory(cuda)
 endif()
 

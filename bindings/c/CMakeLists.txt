@@ -1,0 +1,45 @@
+# bitmill::c. Nothing here is built until a target links to it, or BITMILL_C asks for it.
+
+add_library(bitmill_c_objects OBJECT EXCLUDE_FROM_ALL library.cpp)
+target_include_directories(bitmill_c_objects PRIVATE include)
+target_link_libraries(bitmill_c_objects PRIVATE bitmill_prebuilt)
+bitmill_compiled(bitmill_c_objects)
+if(BUILD_SHARED_LIBS)
+  target_compile_definitions(bitmill_c_objects PRIVATE BITMILL_BUILDING_DLL)
+endif()
+
+file(STRINGS include/bitmill.h abi REGEX "define BITMILL_ABI_VERSION")
+string(REGEX MATCH "[0-9]+" abi "${abi}")
+set_target_properties(bitmill_c_objects PROPERTIES SOVERSION ${abi})
+
+# bitmill_add_c_library(<name> [STATIC | SHARED]). It holds the kernels' objects itself, so that a
+# build without CMake has one file to link.
+function(bitmill_add_c_library name)
+  set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
+  add_library(${name} ${ARGN} EXCLUDE_FROM_ALL
+              $<TARGET_OBJECTS:bitmill_c_objects> $<TARGET_OBJECTS:bitmill_prebuilt>
+              $<TARGET_OBJECTS:bitmill_prebuilt_common> $<TARGET_OBJECTS:bitmill_prebuilt_codecs>)
+  add_dependencies(${name} bitmill_prebuilt)
+  target_include_directories(${name} INTERFACE ${here}/include)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  get_target_property(abi bitmill_c_objects SOVERSION)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX SOVERSION ${abi})
+
+  # Hidden visibility would still export the standard library's templates.
+  if(APPLE)
+    target_link_options(${name} PRIVATE "LINKER:-exported_symbol,_bitmill_*")
+  elseif(UNIX)
+    target_link_options(${name} PRIVATE "LINKER:--version-script=${here}/exports.map")
+    set_target_properties(${name} PROPERTIES LINK_DEPENDS ${here}/exports.map)
+  endif()
+endfunction()
+
+bitmill_add_c_library(bitmill_c)
+add_library(bitmill::c ALIAS bitmill_c)
+
+if(BITMILL_C)
+  set_target_properties(bitmill_c PROPERTIES EXCLUDE_FROM_ALL OFF)
+  include(GNUInstallDirs)
+  install(TARGETS bitmill_c)
+  install(FILES include/bitmill.h TYPE INCLUDE)
+endif()

@@ -1,0 +1,213 @@
+// The structs of bitmill.h as the library's own types. What the library checks is left to it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+
+#include "handles.hpp"
+
+namespace bitmill::detail::c {
+
+/// std::visit, without its exception.
+template <class Visitor>
+auto visit_weights(const bitmill_weights& w, const Visitor& visit) {
+  if (const auto* view = std::get_if<WeightsView>(&w.value)) return visit(*view);
+  if (const auto* packed = std::get_if<PackedWeights>(&w.value)) return visit(*packed);
+  return visit(*std::get_if<TernaryWeights>(&w.value));
+}
+
+inline AnyWeights any_weights(const bitmill_weights& w) {
+  return visit_weights(w, [](const auto& weights) { return AnyWeights(weights); });
+}
+
+inline bitmill_weights_info describe_weights(const bitmill_weights& w) {
+  return visit_weights(w, []<class W>(const W& weights) -> bitmill_weights_info {
+    if constexpr (std::is_same_v<W, WeightsView>) {
+      return {BITMILL_IN_PLACE, static_cast<std::uint32_t>(weights.format), weights.rows,
+              weights.cols};
+    } else if constexpr (std::is_same_v<W, PackedWeights>) {
+      return {BITMILL_PACKED, static_cast<std::uint32_t>(weights.format()), weights.rows(),
+              weights.cols()};
+    } else {
+      return {BITMILL_TERNARY, UINT32_MAX, weights.rows(), weights.cols()};
+    }
+  });
+}
+
+inline Status check_reserved(std::string_view what, const std::uint64_t (&reserved)[2]) {
+  if (reserved[0] == 0 && reserved[1] == 0) return {};
+  return error(StatusCode::unsupported, "the reserved fields of ", what,
+               " are not zero: it is uninitialized, or meant for a later version");
+}
+
+inline Result<unsigned> thread_count(std::int32_t threads) {
+  if (threads < 0) return invalid_argument("asked for ", threads, " threads");
+  return static_cast<unsigned>((std::max)(threads, 1));
+}
+
+inline Result<Isa> isa_named(const char* wanted) {
+  if (wanted == nullptr || wanted == name(Isa::best)) return Isa::best;
+  for (const IsaInfo& info : isa_table) {
+    if (info.name == wanted) return info.isa;
+  }
+  return invalid_argument("there is no instruction set named \"", wanted, "\"");
+}
+
+inline Result<Calibration> calibration_of(std::int32_t method, double parameter) {
+  switch (method) {
+    case BITMILL_CALIBRATE_ABS_MEAN: return Calibration::abs_mean();
+    case BITMILL_CALIBRATE_ABS_MAX: return Calibration::abs_max();
+    case BITMILL_CALIBRATE_BITNET: return Calibration::bitnet();
+    case BITMILL_CALIBRATE_PERCENTILE: return Calibration::percentile(parameter);
+    case BITMILL_CALIBRATE_MEAN_STD: return Calibration::mean_std(parameter);
+    case BITMILL_CALIBRATE_MANUAL: return Calibration::manual(parameter);
+    default: return invalid_argument("there is no calibration numbered ", method);
+  }
+}
+
+constexpr std::size_t stride_of(const bitmill_layout& layout) {
+  return layout.stride != 0 ? layout.stride : layout.cols;
+}
+
+/// For the calls that take neither 16-bit elements nor batches.
+template <class Float, class Matrix>
+Result<MatrixView<Float>> float_matrix(std::string_view what, const Matrix& matrix) {
+  const bitmill_layout& layout = matrix.layout;
+  if (layout.type != BITMILL_FLOAT32)
+    return invalid_argument(what, " must be of type BITMILL_FLOAT32, got ", layout.type);
+  if (layout.seq != 0) return invalid_argument(what, " must have a seq of 0, got ", layout.seq);
+  if constexpr (std::is_same_v<Matrix, bitmill_input>) {
+    if (matrix.prepared != nullptr) return invalid_argument(what, " cannot be prepared");
+  }
+  return MatrixView<Float>{static_cast<Float*>(matrix.data), layout.rows, layout.cols,
+                           stride_of(layout)};
+}
+
+/// An AnyInput or an AnyOutput.
+template <class Any, class Void>
+Result<Any> any_matrix(std::string_view what, Void* data, const bitmill_layout& layout) {
+  const std::size_t seq = layout.seq;
+  if (seq != 0 && layout.rows % seq != 0)
+    return invalid_argument(what, " has ", layout.rows, " rows, which is no multiple of ", seq);
+  const std::size_t stride = stride_of(layout);
+  const std::size_t batch_stride = layout.batch_stride != 0 ? layout.batch_stride : seq * stride;
+
+  const auto of = [&]<class Plain>(Plain) {
+    using T = std::conditional_t<std::is_const_v<Void>, const Plain, Plain>;
+    T* const first = static_cast<T*>(data);
+    if (seq == 0) return Any(MatrixView<T>{first, layout.rows, layout.cols, stride});
+    return Any(BatchView<T>{first, layout.rows / seq, seq, layout.cols, stride, batch_stride});
+  };
+  switch (layout.type) {
+    case BITMILL_FLOAT32: return of(float{});
+    case BITMILL_FLOAT16: return of(Half{});
+    case BITMILL_BFLOAT16: return of(Bfloat16{});
+    default: return invalid_argument(what, " has a type of ", layout.type, "; there is none such");
+  }
+}
+
+inline Result<AnyInput> any_input(const bitmill_input& x) {
+  if (x.prepared != nullptr) {
+    if (x.data != nullptr) return invalid_argument("X has both `data` and `prepared`");
+    return AnyInput(x.prepared->value);
+  }
+  return any_matrix<AnyInput>("X", x.data, x.layout);
+}
+
+inline Result<Projection> projection_of(const bitmill_projection& given) {
+  if (Status status = check_reserved("a projection", given.reserved); !status.ok()) return status;
+  if (given.w == nullptr) return is_null("the `w` of a projection");
+  if (given.accumulate != 0 && given.accumulate != 1)
+    return invalid_argument("`accumulate` must be 0 or 1, got ", given.accumulate);
+  const auto y = any_matrix<AnyOutput>("Y", given.y.data, given.y.layout);
+  if (!y.ok()) return y.status();
+
+  Projection projection{.w = any_weights(*given.w), .y = *y, .accumulate = given.accumulate == 1};
+  if (given.scale != nullptr) projection.scale = read<float>(given.scale);
+  if (given.bias != nullptr) projection.bias = {given.bias, describe_weights(*given.w).rows};
+  if (given.gate != nullptr) projection.gate = any_weights(*given.gate);
+  return projection;
+}
+
+static_assert(static_cast<int>(Activations::automatic) == BITMILL_ACTIVATIONS_AUTOMATIC &&
+              static_cast<int>(Activations::f32) == BITMILL_ACTIVATIONS_F32 &&
+              static_cast<int>(Activations::int8) == BITMILL_ACTIVATIONS_INT8 &&
+              static_cast<int>(Activations::ternary) == BITMILL_ACTIVATIONS_TERNARY &&
+              max_projections == BITMILL_MAX_PROJECTIONS);
+
+inline Result<MatmulOptions> options_of(const bitmill_matmul_options& given) {
+  if (Status status = check_reserved("the options", given.reserved); !status.ok()) return status;
+  return MatmulOptions{Activations{given.activations}, given.ternary_threshold};
+}
+
+inline std::optional<Routing> routing_of(const bitmill_routing* given) {
+  if (given == nullptr) return std::nullopt;
+  const std::size_t stride = given->stride != 0 ? given->stride : given->slots;
+  return Routing{{given->ids, given->tokens, given->slots, stride}, given->experts};
+}
+
+/// Up to `Capacity` values of a type with no default constructor, without allocating.
+template <class T, std::size_t Capacity>
+class ShortList {
+ public:
+  ShortList() {}  // leaves the union without a member
+
+  void add(const T& item) { std::construct_at(items_ + size_++, item); }
+  std::span<const T> span() const { return {items_, size_}; }
+
+ private:
+  static_assert(std::is_trivially_destructible_v<T>);
+
+  union {
+    T items_[Capacity];
+  };
+  std::size_t size_ = 0;
+};
+
+/// Converts all the arguments of a product, and returns `run(x, projections, options, routing)`.
+template <class Run>
+Status with_product(const bitmill_input& x, const bitmill_projection* projections,
+                    std::size_t count, const bitmill_matmul_options& options, const Run& run) {
+  if (count > max_projections)
+    return invalid_argument("there are ", count, " projections; the limit is ", max_projections);
+  if (count != 0 && projections == nullptr) return is_null("`projections`");
+  const auto matmul_options = options_of(options);
+  if (!matmul_options.ok()) return matmul_options.status();
+  const auto input = any_input(x);
+  if (!input.ok()) return input.status();
+
+  ShortList<Projection, max_projections> list;
+  for (const bitmill_projection& given : std::span(projections, count)) {
+    const auto projection = projection_of(given);
+    if (!projection.ok()) return projection.status();
+    list.add(*projection);
+  }
+  return run(*input, list.span(), *matmul_options, routing_of(options.routing));
+}
+
+/// Returns `run(task)`. A Task is cheap to make, so C's is a plain struct and not a handle.
+template <class Run>
+Status with_task(const bitmill_task& given, const Run& run) {
+  if (Status status = check_reserved("the task", given.reserved); !status.ok()) return status;
+  const auto threads = thread_count(given.threads);
+  if (!threads.ok()) return threads.status();
+  const auto isa = isa_named(given.isa);
+  if (!isa.ok()) return isa.status();
+  return with_product(
+      given.x, given.projections, given.count, given.options,
+      [&](const AnyInput& x, std::span<const Projection> projections, const MatmulOptions& options,
+          const std::optional<Routing>& routing) {
+        const auto task = Task::create(x, projections, {*threads, *isa, options, routing});
+        return task.ok() ? run(*task) : task.status();
+      });
+}
+
+}  // namespace bitmill::detail::c

@@ -1,0 +1,353 @@
+// The functions of bitmill.h, in its order.
+
+#include <bitmill.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <variant>
+
+#include "arguments.hpp"
+#include "handles.hpp"
+
+using namespace bitmill;
+using namespace bitmill::detail::c;
+using bitmill::detail::error;
+using bitmill::detail::invalid_argument;
+
+namespace {
+
+constexpr bitmill_matmul_options default_options{};
+
+std::span<std::byte> bytes_at(void* data, std::size_t size) {
+  return {static_cast<std::byte*>(data), size};
+}
+
+/// Returns `use(weights)`, for the calls that take weights in place or packed.
+template <class Use>
+bitmill_status with_blocks(const bitmill_weights& w, std::string_view call, const Use& use) {
+  if (const auto* view = std::get_if<WeightsView>(&w.value)) return use(*view);
+  if (const auto* packed = std::get_if<PackedWeights>(&w.value)) return use(*packed);
+  return report(error(StatusCode::unsupported, call, " does not take ternary weights"));
+}
+
+Result<WeightsView> in_place(const bitmill_weights& w, std::string_view call) {
+  if (const auto* view = std::get_if<WeightsView>(&w.value)) return *view;
+  return invalid_argument(call, " takes weights in place, not packed or ternary ones");
+}
+
+Status decode(const WeightsView& w, MatrixView<float> out) { return dequantize(w, out); }
+Status decode(const TernaryWeights& w, MatrixView<float> out) { return w.dequantize(out); }
+Status decode(const PackedWeights& w, MatrixView<float> out) {
+  detail::Array<std::int32_t> ids;
+  if (Status status = ids.allocate(w.rows()); !status.ok()) return status;
+  std::iota(ids.begin(), ids.end(), 0);
+  return gather_rows(w, ids.span(), out);
+}
+
+bitmill_string string_of(std::string_view text) { return {text.data(), text.size()}; }
+
+bitmill_status past_the_end(std::string_view what, std::size_t index, std::size_t count) {
+  return report(
+      error(StatusCode::not_found, "there is no ", what, " ", index, ": the file has ", count));
+}
+
+}  // namespace
+
+const char* bitmill_last_error() { return last_error.data(); }
+
+std::int32_t bitmill_abi_version() { return BITMILL_ABI_VERSION; }
+
+bitmill_status bitmill_context_create(const bitmill_context_options* options,
+                                      bitmill_context** context) {
+  BITMILL_REQUIRE(context);
+  const bitmill_context_options given = options ? *options : bitmill_context_options{};
+  if (Status status = check_reserved("the options", given.reserved); !status.ok())
+    return report(status);
+  const Result<unsigned> threads =
+      given.threads == BITMILL_ALL_CPUS ? 0U : thread_count(given.threads);
+  if (!threads.ok()) return report(threads.status());
+  const auto isa = isa_named(given.isa);
+  if (!isa.ok()) return report(isa.status());
+  return give_handle(Context::create({*threads, *isa}), *context);
+}
+
+bitmill_status bitmill_context_describe(const bitmill_context* context,
+                                        bitmill_context_info* info) {
+  BITMILL_REQUIRE(context);
+  BITMILL_REQUIRE(info);
+  // Names of instruction sets and of formats are whole literals, so they end in a zero.
+  *info = {static_cast<std::int32_t>(context->value.threads()), name(context->value.isa()).data(),
+           context->value.scratch_bytes()};
+  return BITMILL_OK;
+}
+
+void bitmill_context_destroy(bitmill_context* context) { delete context; }
+
+bitmill_status bitmill_format_id(const char* name, std::uint32_t* format) {
+  BITMILL_REQUIRE(name);
+  BITMILL_REQUIRE(format);
+  for (const FormatInfo& info : formats()) {
+    if (info.name != name) continue;
+    *format = static_cast<std::uint32_t>(info.format);
+    return BITMILL_OK;
+  }
+  return report(error(StatusCode::not_found, "there is no format named \"", name, "\""));
+}
+
+const char* bitmill_format_name(std::uint32_t format) { return name(Format{format}).data(); }
+
+bitmill_status bitmill_row_bytes(std::uint32_t format, std::size_t cols, std::size_t* bytes) {
+  BITMILL_REQUIRE(bytes);
+  return give_value(row_bytes(Format{format}, cols), *bytes);
+}
+
+bitmill_status bitmill_quantize(bitmill_context* context, const bitmill_input* in,
+                                std::uint32_t format, const float* importance, void* out,
+                                std::size_t out_bytes) {
+  BITMILL_REQUIRE(context);
+  BITMILL_REQUIRE(in);
+  const auto floats = float_matrix<const float>("the input", *in);
+  if (!floats.ok()) return report(floats.status());
+  return report(quantize(context->value, *floats, Format{format}, bytes_at(out, out_bytes),
+                         {.importance = {importance, importance ? floats->cols : 0}}));
+}
+
+bitmill_status bitmill_weights_borrow(const bitmill_weights_view* view, bitmill_weights** weights) {
+  BITMILL_REQUIRE(view);
+  BITMILL_REQUIRE(weights);
+  const WeightsView w{.format = Format{view->format},
+                      .bytes = {static_cast<const std::byte*>(view->data), view->bytes},
+                      .rows = view->rows,
+                      .cols = view->cols,
+                      .row_stride = view->row_stride,
+                      .scale = view->scale ? detail::read<float>(view->scale) : 1.0F};
+  if (const auto rows = detail::checked_rows(w); !rows.ok()) return report(rows.status());
+  return give_handle(Result(w), *weights);
+}
+
+bitmill_status bitmill_weights_pack(const bitmill_weights* weights, std::uint32_t flags,
+                                    bitmill_weights** packed) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(packed);
+  if (flags > BITMILL_PACK_EXPAND_CODEBOOKS)
+    return report(invalid_argument("the flags ", flags, " hold one that packing does not know"));
+  const auto view = in_place(*weights, __func__);
+  if (!view.ok()) return report(view.status());
+  return give_handle(pack(*view, {.expand_codebooks = flags != 0}), *packed);
+}
+
+bitmill_status bitmill_weights_to_ternary(const bitmill_weights* weights,
+                                          bitmill_weights** ternary) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(ternary);
+  const auto view = in_place(*weights, __func__);
+  if (!view.ok()) return report(view.status());
+  return give_handle(TernaryWeights::from_weights(*view), *ternary);
+}
+
+bitmill_status bitmill_weights_ternarize(const bitmill_input* floats, std::int32_t calibration,
+                                         double parameter, bitmill_weights** ternary) {
+  BITMILL_REQUIRE(floats);
+  BITMILL_REQUIRE(ternary);
+  const auto w = float_matrix<const float>("W", *floats);
+  if (!w.ok()) return report(w.status());
+  const auto method = calibration_of(calibration, parameter);
+  if (!method.ok()) return report(method.status());
+  return give_handle(TernaryWeights::quantize(*w, {.calibration = *method}), *ternary);
+}
+
+bitmill_status bitmill_weights_slice_rows(const bitmill_weights* weights, std::size_t first,
+                                          std::size_t count, bitmill_weights** slice) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(slice);
+  return with_blocks(*weights, __func__, [&](const auto& w) {
+    return give_handle(slice_rows(w, first, count), *slice);
+  });
+}
+
+bitmill_status bitmill_weights_slice_cols(const bitmill_weights* weights, std::size_t first,
+                                          std::size_t count, bitmill_weights** slice) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(slice);
+  return with_blocks(*weights, __func__, [&](const auto& w) {
+    return give_handle(slice_cols(w, first, count), *slice);
+  });
+}
+
+bitmill_status bitmill_weights_describe(const bitmill_weights* weights,
+                                        bitmill_weights_info* info) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(info);
+  *info = describe_weights(*weights);
+  return BITMILL_OK;
+}
+
+void bitmill_weights_destroy(bitmill_weights* weights) { delete weights; }
+
+bitmill_status bitmill_dequantize(const bitmill_weights* weights, const bitmill_output* out) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(out);
+  const auto floats = float_matrix<float>("the output", *out);
+  if (!floats.ok()) return report(floats.status());
+  return report(visit_weights(*weights, [&](const auto& w) { return decode(w, *floats); }));
+}
+
+bitmill_status bitmill_gather_rows(const bitmill_weights* weights, const std::int32_t* ids,
+                                   std::size_t count, const bitmill_output* out) {
+  BITMILL_REQUIRE(weights);
+  BITMILL_REQUIRE(out);
+  if (count != 0) BITMILL_REQUIRE(ids);
+  const auto rows = any_matrix<AnyOutput>("the output", out->data, out->layout);
+  if (!rows.ok()) return report(rows.status());
+  return with_blocks(*weights, __func__, [&](const auto& w) {
+    return report(gather_rows(w, {ids, count}, *rows));
+  });
+}
+
+bitmill_status bitmill_matmul(bitmill_context* context, const bitmill_input* x,
+                              const bitmill_projection* projections, std::size_t count,
+                              const bitmill_matmul_options* options) {
+  BITMILL_REQUIRE(context);
+  BITMILL_REQUIRE(x);
+  const auto run = [&](const AnyInput& input, std::span<const Projection> list,
+                       const MatmulOptions& how, const std::optional<Routing>& routing) {
+    return routing ? matmul_experts(context->value, input, *routing, list, how)
+                   : matmul(context->value, input, list, how);
+  };
+  return report(with_product(*x, projections, count, options ? *options : default_options, run));
+}
+
+bitmill_status bitmill_prepared_create(bitmill_prepared** prepared) {
+  BITMILL_REQUIRE(prepared);
+  return give_handle(Result(PreparedActivations()), *prepared);
+}
+
+bitmill_status bitmill_prepared_fill(bitmill_prepared* prepared, bitmill_context* context,
+                                     const bitmill_input* x, const bitmill_weights* const* weights,
+                                     std::size_t count, const bitmill_matmul_options* options) {
+  BITMILL_REQUIRE(prepared);
+  BITMILL_REQUIRE(context);
+  BITMILL_REQUIRE(x);
+  if (count != 0) BITMILL_REQUIRE(weights);
+  constexpr std::size_t limit = detail::TokenForms::capacity;
+  if (count > limit)
+    return report(invalid_argument("there are ", count, " weights; the limit is ", limit));
+  const auto how = options_of(options ? *options : default_options);
+  if (!how.ok()) return report(how.status());
+  const auto input = any_input(*x);
+  if (!input.ok()) return report(input.status());
+
+  ShortList<AnyWeights, limit> list;
+  for (std::size_t i = 0; i < count; ++i) {
+    BITMILL_REQUIRE(weights[i]);
+    list.add(any_weights(*weights[i]));
+  }
+  return report(prepared->value.prepare(context->value, *input, list.span(), *how));
+}
+
+void bitmill_prepared_destroy(bitmill_prepared* prepared) { delete prepared; }
+
+bitmill_status bitmill_task_workspace(const bitmill_task* task, std::size_t* bytes) {
+  BITMILL_REQUIRE(task);
+  BITMILL_REQUIRE(bytes);
+  return report(with_task(*task, [&](const Task& made) {
+    *bytes = made.workspace_bytes();
+    return Status();
+  }));
+}
+
+bitmill_status bitmill_task_prepare(const bitmill_task* task, void* workspace, std::size_t bytes,
+                                    std::uint32_t thread, std::uint32_t threads) {
+  BITMILL_REQUIRE(task);
+  if (bytes != 0) BITMILL_REQUIRE(workspace);
+  return report(with_task(*task, [&](const Task& made) {
+    return made.prepare(bytes_at(workspace, bytes), thread, threads);
+  }));
+}
+
+bitmill_status bitmill_task_compute(const bitmill_task* task, void* workspace, std::size_t bytes,
+                                    std::uint32_t thread, std::uint32_t threads) {
+  BITMILL_REQUIRE(task);
+  if (bytes != 0) BITMILL_REQUIRE(workspace);
+  return report(with_task(*task, [&](const Task& made) {
+    return made.compute(bytes_at(workspace, bytes), thread, threads);
+  }));
+}
+
+bitmill_status bitmill_gguf_open(const char* path, bitmill_gguf** file) {
+  BITMILL_REQUIRE(path);
+  BITMILL_REQUIRE(file);
+#ifdef _WIN32
+  return give_handle(GgufFile::open(reinterpret_cast<const char8_t*>(path)), *file);
+#else
+  return give_handle(GgufFile::open(path), *file);
+#endif
+}
+
+void bitmill_gguf_close(bitmill_gguf* file) { delete file; }
+
+bitmill_status bitmill_gguf_weights(const bitmill_gguf* file, const char* name, std::size_t expert,
+                                    bitmill_weights** weights) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(name);
+  BITMILL_REQUIRE(weights);
+  return give_handle(expert == BITMILL_ALL_EXPERTS ? file->value.stacked_weights(name)
+                                                   : file->value.weights(name, expert),
+                     *weights);
+}
+
+bitmill_status bitmill_gguf_tensor(const bitmill_gguf* file, std::size_t index,
+                                   bitmill_tensor* tensor) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(tensor);
+  const auto all = file->value.tensors();
+  if (index >= all.size()) return past_the_end("tensor", index, all.size());
+  const GgufTensor& found = all[index];
+  *tensor = {.name = string_of(found.name),
+             .format = static_cast<std::uint32_t>(found.format),
+             .supported = found.supported,
+             .rows = found.rows,
+             .cols = found.cols,
+             .experts = found.experts};
+  return BITMILL_OK;
+}
+
+bitmill_status bitmill_gguf_warning(const bitmill_gguf* file, std::size_t index,
+                                    bitmill_string* warning) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(warning);
+  const auto all = file->value.warnings();
+  if (index >= all.size()) return past_the_end("warning", index, all.size());
+  *warning = string_of(all[index]);
+  return BITMILL_OK;
+}
+
+bitmill_status bitmill_gguf_integer(const bitmill_gguf* file, const char* key,
+                                    std::int64_t* value) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(key);
+  BITMILL_REQUIRE(value);
+  return give_value(file->value.get<std::int64_t>(key), *value);
+}
+
+bitmill_status bitmill_gguf_real(const bitmill_gguf* file, const char* key, double* value) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(key);
+  BITMILL_REQUIRE(value);
+  return give_value(file->value.get<double>(key), *value);
+}
+
+bitmill_status bitmill_gguf_string(const bitmill_gguf* file, const char* key,
+                                   bitmill_string* value) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(key);
+  BITMILL_REQUIRE(value);
+  const auto text = file->value.get<std::string_view>(key);
+  if (text.ok()) *value = string_of(*text);
+  return report(text.status());
+}
