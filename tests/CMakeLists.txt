@@ -50,6 +50,7 @@ if(NOT MSVC)
   include(flags/flags.cmake)
 endif()
 
+add_subdirectory(eigen)
 if(UNIX)
   add_subdirectory(c)
   add_subdirectory(cuda)
