@@ -1,0 +1,86 @@
+// What the engine examples share: random weights in place of a model file, and their checks.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+#include <utility>
+#include <vector>
+
+#include "prebuilt.hpp"  // <bitmill/bitmill.hpp>, with its kernels compiled once for all
+
+namespace example {
+
+inline void check(const bitmill::Status& status) {
+  if (status.ok()) return;
+  std::fprintf(stderr, "%s\n", status.message().c_str());
+  std::exit(1);
+}
+
+template <class T>
+T checked(bitmill::Result<T> result) {
+  check(result.status());
+  return *std::move(result);
+}
+
+/// Row-major floats, at first all zero.
+struct Matrix {
+  std::size_t rows, cols;
+  std::vector<float> values = std::vector<float>(rows * cols);
+
+  float* operator[](std::size_t row) { return &values[row * cols]; }
+  const float* operator[](std::size_t row) const { return &values[row * cols]; }
+  bitmill::MatrixView<float> view() { return {values.data(), rows, cols}; }
+  bitmill::MatrixView<const float> view() const { return {values.data(), rows, cols}; }
+};
+
+inline Matrix random_matrix(std::size_t rows, std::size_t cols, unsigned seed,
+                            float deviation = 1) {
+  Matrix matrix{rows, cols};
+  std::mt19937 random(seed);
+  std::normal_distribution<float> normal(0, deviation);
+  for (float& value : matrix.values) value = normal(random);
+  return matrix;
+}
+
+/// Weights that keep the size of what they multiply. An engine gets its from GgufFile::weights.
+inline bitmill::PackedWeights random_weights(bitmill::Format format, std::size_t rows,
+                                             std::size_t cols, unsigned seed) {
+  const Matrix floats = random_matrix(rows, cols, seed, 1 / std::sqrt(static_cast<float>(cols)));
+  std::vector<std::byte> bytes(rows * checked(bitmill::row_bytes(format, cols)));
+  check(bitmill::quantize(floats.view(), format, bytes));
+  return checked(bitmill::pack({format, bytes, rows, cols}));
+}
+
+/// The norm of the difference, over that of `expected`.
+inline double relative_error(const Matrix& got, const Matrix& expected) {
+  double difference = 0, size = 0;
+  for (std::size_t i = 0; i < expected.values.size(); ++i) {
+    difference += std::pow(got.values[i] - expected.values[i], 2);
+    size += std::pow(expected.values[i], 2);
+  }
+  return std::sqrt(difference / size);
+}
+
+/// down(silu(gate(x)) * up(x)), as in Llama.
+struct Mlp {
+  bitmill::PackedWeights gate, up, down;
+
+  static Mlp random(std::size_t width, std::size_t hidden) {
+    using bitmill::Format;
+    return {random_weights(Format::Q4_K, hidden, width, 101),
+            random_weights(Format::Q4_K, hidden, width, 102),
+            random_weights(Format::Q6_K, width, hidden, 103)};
+  }
+
+  Matrix operator()(bitmill::Context& context, const Matrix& x) const {
+    Matrix hidden{x.rows, up.rows()}, y{x.rows, down.rows()};
+    check(bitmill::matmul(context, x.view(), {{.w = up, .y = hidden.view(), .gate = gate}}));
+    check(bitmill::matmul(context, hidden.view(), down, y.view()));
+    return y;
+  }
+};
+
+}  // namespace example
