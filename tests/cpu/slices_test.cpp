@@ -109,7 +109,7 @@ TEST(Slices, MustLieWithinWAndEndOnItsBlocks) {
 }
 
 TEST(RowsByIndex, RefuseBadIdsAndShapesAndWriteNothing) {
-  Matrix table{4, 8};
+  Matrix<> table{4, 8};
   const WeightsView w{Format::F32, std::as_bytes(std::span(table.values)), 4, 8};
   Matrix out = unwritten(2, 8);
   EXPECT_TRUE(refused(gather_rows(w, std::vector{0, 4}, out.view()), {"number 1 is 4", "4 rows"}));

@@ -153,7 +153,7 @@ TEST_P(Projections, KeepANaNToItsRow) {
   const Layer second({Format::Q6_K, Kept::packed}, n, k, 2);  // takes over the first's rounding
   Matrix x = random_matrix(3, k, 3);
   x.values[k + 300] = NAN;
-  Matrix y{3, 2 * n};
+  Matrix<> y{3, 2 * n};
   ASSERT_OK(matmul(context(), x.view(),
                    {{.w = first.any(),
                      .y = MatrixView<float>{y.values.data(), 3, n, 2 * n},
@@ -207,7 +207,7 @@ TEST_F(ProjectionChecks, FindEveryOverlap) {
   EXPECT_TRUE(refused(second({w, in_x}), {"overlaps X"}));
   EXPECT_TRUE(refused(second({.w = w, .y = y.view(), .bias = std::span(first.values).first(8)}),
                       {"projection 0", "overlaps a bias"}));
-  Matrix floats{8, k};
+  Matrix<> floats{8, k};
   const WeightsView written{Format::F32, std::as_bytes(std::span(floats.values)), 8, k};
   EXPECT_TRUE(
       refused(second({.w = w, .y = MatrixView<float>{floats.values.data(), 2, 8}, .gate = written}),

@@ -44,8 +44,8 @@ TEST_P(Tasks, HaveTheBitsOfAContextOnAnyNumberOfThreads) {
   for (const Kind kind : kinds) {
     const Layer layer(kind, n, k, 1);
     for (const std::size_t m : {1U, 7U, 40U}) {
-      Matrix x{m, k};
-      Matrix plain{m, n}, gated{m, n};
+      Matrix<> x{m, k};
+      Matrix<> plain{m, n}, gated{m, n};
       const Projection both[] = {{layer.any(), plain.view()},
                                  {.w = other.any(), .y = gated.view(), .gate = layer.any()}};
       const auto task = Task::create(x.view(), both, {.threads = 9, .isa = GetParam()});
@@ -123,15 +123,16 @@ TEST_P(Tasks, TakeManyExperts) {
     detail::write(&bytes[expert * (2 + cols)],
                   detail::float_to_half(static_cast<float>(expert + 1)));
   }
-  const Matrix x{tokens, cols, std::vector<float>(tokens * cols, 127)};
+  const Matrix<> x{tokens, cols, std::vector<float>(tokens * cols, 127)};
   const auto padded = random_ids(tokens, slots + 1, experts);
   Matrix y = unwritten(tokens * slots, 1);
   ASSERT_OK(matmul_experts(context(), x.view(),
                            {{padded.values.data(), tokens, slots, slots + 1}, experts},
                            {{WeightsView{Format::Q8_0, bytes, experts, cols}, y.view()}}));
-  for (std::size_t visit = 0; visit < y.rows; ++visit)
-    ASSERT_EQ(y.values[visit],
-              static_cast<float>(4064 * (padded.row(visit / slots).data[visit % slots] + 1)));
+  for (std::size_t visit = 0; visit < y.rows; ++visit) {
+    const std::int32_t id = padded.row(visit / slots).data[visit % slots];
+    ASSERT_EQ(y.values[visit], static_cast<float>(4064 * (id + 1)));
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(, Tasks, all_isas(), testing::PrintToStringParamName());
