@@ -1,10 +1,11 @@
-// How speed holds up across batch sizes, shapes and thread counts, and how fast weights are packed.
-// What is to be compared takes turns within one benchmark.
+// How speed holds up across batch sizes, shapes, thread counts and kinds of call, and how fast
+// weights are packed. What is to be compared takes turns within one benchmark.
 
 #include <benchmark/benchmark.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <deque>
 #include <map>
 #include <string>
@@ -65,6 +66,50 @@ void shapes(benchmark::State& state, Format format) {
   compare(state, entries);
 }
 
+/// Two matrices over one X: by two plain calls, and in each way that an engine may ask for.
+void projections(benchmark::State& state, std::size_t m) {
+  constexpr std::size_t size = 2048, experts = 4;
+  auto context = Context::create({.threads = threads});
+  const BlockWorkload w(Format::Q4_K, size, size);
+  const std::size_t count = std::max<std::size_t>(w.count_for(m) / 2 * 2, 2);
+  const auto floats = support::random_floats(m * size, 2);
+  std::vector<Half> halves(3 * m * size);
+  for (std::size_t i = 0; i < floats.size(); ++i) halves[i] = {detail::float_to_half(floats[i])};
+  std::vector<std::int32_t> ids(m * experts);  // all for every token, so the work is the same
+  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<std::int32_t>(i % experts);
+  std::vector<float> out(2 * m * size);
+
+  const MatrixView<const float> x{floats.data(), m, size};
+  const auto y = [&](std::size_t i) { return MatrixView<float>{&out[i * m * size], m, size}; };
+  const auto half = [&](std::size_t i) { return MatrixView<Half>{&halves[i * m * size], m, size}; };
+  const auto routed = [&](std::size_t i) {
+    return BatchView<float>{y(i).data, m, experts, size / experts};
+  };
+  std::map<std::string, Entry> entries;
+  const auto add = [&](const char* title, auto multiply) {
+    const auto pass = [&w, count, multiply] {
+      bool right = true;
+      for (std::size_t i = 0; i < count; i += 2)
+        right = multiply(w.packed[i], w.packed[i + 1]).ok() && right;
+      return right;
+    };
+    entries[title] = {{pass}, 2.0 * static_cast<double>(m * size * size * count)};
+  };
+  using W = const PackedWeights&;
+  add("apart", [&](W a, W b) {
+    const Status first = matmul(*context, x, a, y(0));
+    return first.ok() ? matmul(*context, x, b, y(1)) : first;
+  });
+  add("together", [&](W a, W b) { return matmul(*context, x, {{a, y(0)}, {b, y(1)}}); });
+  add("gated", [&](W a, W b) { return matmul(*context, x, {{.w = a, .y = y(0), .gate = b}}); });
+  add("halves", [&](W a, W b) { return matmul(*context, half(0), {{a, half(1)}, {b, half(2)}}); });
+  add("experts", [&](W a, W b) {
+    return matmul_experts(*context, x, {{ids.data(), m, experts}, experts},
+                          {{a, routed(0)}, {b, routed(1)}});
+  });
+  compare(state, entries);
+}
+
 /// Confine it to two CPUs (taskset -c 0,1) to see whether surplus threads get in the way.
 void thread_counts(benchmark::State& state, std::size_t size, std::size_t m) {
   const BlockWorkload w(Format::Q4_0, size, size);
@@ -121,6 +166,10 @@ int main(int argc, char** argv) {
   for (const auto& cell : {std::pair{256U, 1U}, {256, 8}, {256, 512}, {1024, 1}, {4096, 512}}) {
     add_rounds("threads/N=K=" + std::to_string(cell.first) + "/M=" + std::to_string(cell.second),
                [cell](benchmark::State& state) { thread_counts(state, cell.first, cell.second); });
+  }
+  for (const std::size_t m : {1U, 8U, 512U}) {
+    add_rounds("projections/M=" + std::to_string(m),
+               [m](benchmark::State& state) { projections(state, m); });
   }
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();
