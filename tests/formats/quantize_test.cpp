@@ -221,7 +221,7 @@ TEST_P(QuantizeBySearch, HoldsAnOutlierOrRefusesIt) {
   }
 }
 
-TEST_P(QuantizeBySearch, TakesEqualImportanceOfAnySizeAsNone) {
+TEST_P(QuantizeBySearch, TakesEqualImportanceOfAnySizeAlike) {
   const Floats values = random_floats(2048, 5);
   const double plain = error(values, Floats(256, 1));
   for (const float value : {0.0F, -0.0F, 1e-44F, 3e38F})
@@ -251,6 +251,23 @@ INSTANTIATE_TEST_SUITE_P(All, QuantizeByRounding, formats_where(is_rounded),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(All, QuantizeBySearch, formats_where(is_searched),
                          testing::PrintToStringParamName());
+
+TEST(QuantizeWithoutImportance, FavoursLargeWeightsInQ6K) {
+  Floats values = random_floats(8192, 9);
+  for (std::size_t i = 0; i < values.size(); i += 16) values[i] *= 4;
+  const auto error_of_large = [&](const Floats& importance) {
+    std::vector<std::byte> bytes(*row_bytes(Format::Q6_K, values.size()));
+    Floats back(values.size());
+    EXPECT_TRUE(
+        succeeded(quantize({values.data(), 1, values.size()}, Format::Q6_K, bytes, {importance})));
+    EXPECT_TRUE(succeeded(
+        dequantize({Format::Q6_K, bytes, 1, back.size()}, {back.data(), 1, back.size()})));
+    double sum = 0;
+    for (std::size_t i = 0; i < values.size(); i += 16) sum += std::pow(back[i] - values[i], 2);
+    return sum;
+  };
+  EXPECT_LT(error_of_large({}), 0.8 * error_of_large(Floats(values.size(), 1)));
+}
 
 TEST(QuantizeErrors, NameWhatIsWrongWithTheImportance) {
   const Floats in(256);

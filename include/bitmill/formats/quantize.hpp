@@ -14,7 +14,7 @@ namespace bitmill {
 
 struct QuantizeOptions {
   /// What an error in each column costs: a finite value, zero or more, for each, such as the mean
-  /// square of its activations. Empty, all cost the same. Only for formats with `takes_importance`.
+  /// square of its activations. It may be empty, and must be unless the format `takes_importance`.
   std::span<const float> importance{};
 };
 

@@ -92,15 +92,29 @@ inline constexpr Bounds half_multiples{-2047, 2047};
 /// weights of no importance are still fitted where that costs the others nothing.
 template <std::size_t Count>
 std::array<float, Count> relative_importance(const std::byte* importance) {
-  std::array<float, Count> out;
-  if (importance == nullptr) {
-    out.fill(1);
-    return out;
-  }
-  out = read<std::array<float, Count>>(importance);
+  auto out = read<std::array<float, Count>>(importance);
   const double greatest = std::bit_cast<float>(largest_bits(out));
   const double inverse = greatest > 0 ? 1 / greatest : 0;
   for (float& value : out) value = static_cast<float>(value * inverse + 0x1p-30);
+  return out;
+}
+
+/// In place of importance: the same for all, except in Q6_K. That holds output layers, where large
+/// weights meet large activations, and it can spare the three percent of error that this costs.
+template <Format F>
+BlockValues<F> assumed_importance(const BlockValues<F>& x) {
+  BlockValues<F> out;
+  out.fill(1);
+  if constexpr (F == Format::Q6_K) {
+    constexpr std::size_t size = Group<F>::size;
+    for (std::size_t first = 0; first < x.size(); first += size) {
+      float squares = 0;
+      for (std::size_t i = 0; i < size; ++i) squares += x[first + i] * x[first + i];
+      const float inverse = reciprocal(squares / size);
+      for (std::size_t i = 0; i < size; ++i)
+        out[first + i] += x[first + i] * x[first + i] * inverse;
+    }
+  }
   return out;
 }
 
@@ -282,7 +296,8 @@ Shifted fit_exponent(BlockValues<F> x, const BlockValues<F>& importance) {
 /// each.
 template <Format F>
 void encode(const BlockValues<F>& x, const std::byte* importance, std::byte* block) {
-  const auto relative = relative_importance<layout_of<F>.weights>(importance);
+  const auto relative =
+      importance ? relative_importance<layout_of<F>.weights>(importance) : assumed_importance<F>(x);
   if constexpr (ScaledByExponent<F>) {
     scalar::Policy<F>::store(fit_exponent<F>(x, relative), block);
   } else {
