@@ -1,7 +1,7 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
-#include <numeric>
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/rows.hpp"
@@ -21,7 +21,8 @@ constexpr bool is_flat(const WeightsView& w) {
 /// The fewest rows that fill whole blocks. Above 1, rows straddle blocks.
 constexpr std::size_t row_period(const WeightsView& w) {
   constexpr std::size_t block = layout_of<Format::I2_S>.weights;
-  return is_flat(w) ? block / std::gcd(w.cols, block) : 1;
+  static_assert(std::has_single_bit(block));  // so the shift divides by gcd(cols, block)
+  return is_flat(w) ? block >> std::countr_zero(w.cols | block) : 1;
 }
 
 /// What multiplies every weight: the view's scale, times that of a trailer among its bytes. `rows`
