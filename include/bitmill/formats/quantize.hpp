@@ -86,15 +86,17 @@ Status check_blocks(const Quantization& job, Range blocks) {
 template <Format F, bool Search>
 void encode_blocks(const Quantization& job, Range blocks) {
   std::byte* out = job.out + blocks.begin * layout_of<F>.bytes;
-  for_each_block<F>(job.in, blocks, [&](const auto& x, std::size_t, std::size_t col) {
-    if constexpr (Search) {
-      search::encode<F>(x, job.importance ? job.importance + col * sizeof(float) : nullptr, out);
-    } else {
-      scalar::Policy<F>::encode(x, out);
-    }
-    out += layout_of<F>.bytes;
-    return true;
-  });
+  for_each_block<F>(
+      job.in, blocks, [&](const auto& x, std::size_t, [[maybe_unused]] std::size_t col) {
+        if constexpr (Search) {
+          search::encode<F>(x, job.importance ? job.importance + col * sizeof(float) : nullptr,
+                            out);
+        } else {
+          scalar::Policy<F>::encode(x, out);
+        }
+        out += layout_of<F>.bytes;
+        return true;
+      });
 }
 
 inline Status check_importance(std::span<const float> importance, std::size_t cols,
