@@ -28,6 +28,7 @@ foreach(prefix IN LISTS prefixes)
   endif()
 endforeach()
 if(NOT prefixes)
+  enable_language(C) # the targets of ggml ask for features of C
   find_package(ggml CONFIG QUIET)
   if(ggml_FOUND)
     bitmill_add_peer(ggml ggml::ggml ggml::ggml-base)

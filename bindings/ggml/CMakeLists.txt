@@ -34,6 +34,7 @@ target_link_options(bitmill_ggml PRIVATE LINKER:-z,nodelete
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 if(BITMILL_TESTS)
+  enable_language(C) # the targets of ggml ask for features of C
   find_package(ggml CONFIG QUIET)
   if(NOT ggml_FOUND)
     message(STATUS "bitmill: the plug-in's tests need an installed ggml in CMAKE_PREFIX_PATH")
@@ -44,6 +45,8 @@ if(BITMILL_TESTS)
   add_dependencies(bitmill_ggml_tests bitmill_ggml)
   target_compile_definitions(bitmill_ggml_tests PRIVATE BITMILL_PLUGIN="$<TARGET_FILE:bitmill_ggml>")
   target_link_libraries(bitmill_ggml_tests PRIVATE bitmill_own ggml::ggml GTest::gtest_main)
+  # The old kind of run path, which also finds what ggml itself links to.
+  target_link_options(bitmill_ggml_tests PRIVATE LINKER:--disable-new-dtags)
   add_test(NAME ggml.plugin COMMAND bitmill_ggml_tests)
   add_test(NAME ggml.expanded COMMAND bitmill_ggml_tests)
   set_tests_properties(ggml.expanded PROPERTIES ENVIRONMENT BITMILL_EXPAND_CODEBOOKS=1)
