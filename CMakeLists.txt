@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.21)
-project(bitmill VERSION 0.1.0 LANGUAGES CXX DESCRIPTION "Quantized and ternary GEMM")
+include(cmake/version.cmake)
+project(bitmill VERSION ${bitmill_version} LANGUAGES CXX DESCRIPTION "Quantized and ternary GEMM")
 
 option(BITMILL_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(BITMILL_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

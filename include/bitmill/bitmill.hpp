@@ -19,3 +19,4 @@
 #include "bitmill/formats/quantize.hpp"
 #include "bitmill/formats/registry.hpp"
 #include "bitmill/ternary/weights.hpp"
+#include "bitmill/version.hpp"
