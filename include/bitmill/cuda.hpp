@@ -92,8 +92,8 @@ struct Execution {
   std::span<std::byte> workspace = {};
 };
 
-/// Queues Y = X · Wᵀ, for X and Y in device memory. It neither allocates nor waits, and leaves the
-/// thread's current device as it was. A refused call queues nothing.
+/// Queues Y = X * transpose(W), for X and Y in device memory. It neither allocates nor waits, and
+/// leaves the thread's current device as it was. A refused call queues nothing.
 Status matmul(const Execution& on, MatrixView<const float> x, const Weights& w, MatrixView<float> y,
               MatmulOptions options = {});
 Status matmul(const Execution& on, MatrixView<const Half> x, const Weights& w, MatrixView<float> y,

@@ -38,6 +38,13 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_NOINLINE
 #endif
 
+// MSVC deprecates getenv and fopen, and under /sdl refuses them. This excuses the next line.
+#if defined(_MSC_VER) && !defined(__clang__)
+#define BITMILL_STANDARD_C __pragma(warning(suppress : 4996))
+#else
+#define BITMILL_STANDARD_C
+#endif
+
 #if defined(__clang__) && defined(__OPTIMIZE__)
 #define BITMILL_UNROLL BITMILL_PRAGMA(unroll)
 #define BITMILL_NO_UNROLL BITMILL_PRAGMA(nounroll)

@@ -58,6 +58,7 @@ inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
 }
 
 inline Result<Isa> resolve_isa(Isa asked) {
+  BITMILL_STANDARD_C
   const char* variable = asked == Isa::best ? std::getenv("BITMILL_ISA") : nullptr;
   return resolve_isa(asked, variable ? variable : "", supported_isas());
 }

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "bitmill/core/checked.hpp"
+#include "bitmill/core/compiler.hpp"
 
 #if defined(__linux__)
 #include <sched.h>
@@ -22,6 +23,7 @@ namespace bitmill::detail {
 /// Empty if the file cannot be read.
 inline std::string read_text_file(const std::string& path) {
   std::string text;
+  BITMILL_STANDARD_C
   if (std::FILE* file = std::fopen(path.c_str(), "r")) {
     std::array<char, 4096> chunk;
     while (const std::size_t got = std::fread(chunk.data(), 1, chunk.size(), file))

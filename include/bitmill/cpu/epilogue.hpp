@@ -3,11 +3,11 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <xsimd/xsimd.hpp>
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/core/rows.hpp"
+#include "bitmill/cpu/xsimd.hpp"
 
 namespace bitmill::detail {
 

@@ -4,10 +4,10 @@
 #include <cfenv>
 
 #include "bitmill/core/compiler.hpp"
+#include "bitmill/core/windows.hpp"
 
 #if defined(_WIN32)
 #include <process.h>
-#include <windows.h>
 
 #include <cerrno>
 #else

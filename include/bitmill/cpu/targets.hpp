@@ -4,6 +4,7 @@
 #include "bitmill/core/compiler.hpp"
 #include "bitmill/cpu/isa.hpp"
 #include "bitmill/cpu/isa/portable.hpp"
+#include "bitmill/cpu/unaligned_moves.hpp"
 
 #if BITMILL_X86_64
 #include "bitmill/cpu/isa/avx2.hpp"

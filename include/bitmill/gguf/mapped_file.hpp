@@ -11,15 +11,7 @@
 #include <system_error>
 #include <utility>
 
-#ifdef _WIN32
-#ifdef NOMINMAX
-#include <windows.h>
-#else
-#define NOMINMAX
-#include <windows.h>
-#undef NOMINMAX
-#endif
-#else
+#ifndef _WIN32
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -29,6 +21,7 @@
 #endif
 
 #include "bitmill/core/status.hpp"
+#include "bitmill/core/windows.hpp"
 #include "bitmill/gguf/messages.hpp"
 
 namespace bitmill::detail::gguf {

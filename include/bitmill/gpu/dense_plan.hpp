@@ -78,7 +78,7 @@ constexpr unsigned dense_splits(const gpu::Target& target, const gpu::Problem& p
   const std::size_t worthwhile =
       tile.tile_m > 64 ? 1 : w.k / std::max<std::size_t>(least_part, tile.tile_k);
   return static_cast<unsigned>(std::max<std::size_t>(
-      long_k_splits(m, w.n, w.k), std::min({filling, worthwhile, std::size_t{32}})));
+      long_k_splits(m, w.n, w.k), (std::min)({filling, worthwhile, std::size_t{32}})));
 }
 
 /// TMA needs rows of Y that start at multiples of 16 bytes, and CUTLASS has no kernel here for F16.
@@ -138,7 +138,7 @@ constexpr gpu::Plan plan_dense(const gpu::Target& target, const gpu::Problem& pr
                               .threads = wgmma_threads,
                               .shared_bytes = target.shared_bytes},
                              target, problem);
-  plan.grid.x = std::min(plan.grid.x, static_cast<unsigned>(target.multiprocessors));
+  plan.grid.x = (std::min)(plan.grid.x, static_cast<unsigned>(target.multiprocessors));
   plan.workspace_bytes = plain.workspace_bytes;  // which runs instead if Y is not aligned
   return plan;
 }

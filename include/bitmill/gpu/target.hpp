@@ -53,7 +53,7 @@ constexpr std::optional<Target> target_for(const DeviceInfo& device, const Build
   // The table holds a device that overstates its shared memory to what its SM is known to have.
   const SmFacts& hardware = facts(*nearest_sm(device.capability));
   return Target{facts(*code).sm, std::clamp<std::size_t>(device.multiprocessors, 1, 65'536),
-                std::min(device.shared_bytes, hardware.shared_bytes),
+                (std::min)(device.shared_bytes, hardware.shared_bytes),
                 facts(*code).native_bit_mma() && hardware.native_bit_mma(),
                 facts(*code).wgmma() && build.cutlass};
 }
@@ -62,7 +62,7 @@ constexpr std::optional<Target> target_for(const DeviceInfo& device, const Build
 constexpr std::optional<Target> posing_as(const Target& real, Sm sm) {
   const SmFacts& other = facts(sm);
   if (other.float_mma() && !facts(real.sm).float_mma()) return std::nullopt;
-  return Target{other.sm, real.multiprocessors, std::min(real.shared_bytes, other.shared_bytes),
+  return Target{other.sm, real.multiprocessors, (std::min)(real.shared_bytes, other.shared_bytes),
                 real.native_bit_mma && other.native_bit_mma(), real.cutlass && other.wgmma()};
 }
 

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <xsimd/xsimd.hpp>
 
 #include "bitmill/core/any_view.hpp"
 #include "bitmill/cpu/epilogue.hpp"
+#include "bitmill/cpu/xsimd.hpp"
 
 namespace bitmill::detail {
 

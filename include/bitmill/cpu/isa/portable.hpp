@@ -3,9 +3,9 @@
 #pragma once
 
 #include <numeric>
-#include <xsimd/xsimd.hpp>
 
 #include "bitmill/cpu/kernels/prelude.hpp"
+#include "bitmill/cpu/xsimd.hpp"
 
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -81,7 +81,7 @@ BITMILL_INLINE Words shift_right_signed(Words a, int count) {
   return words(as<std::int32_t>(a) >> count);
 }
 BITMILL_INLINE Words max_int(Words a, Words b) {
-  return words(xsimd::max(as<std::int32_t>(a), as<std::int32_t>(b)));
+  return words((xsimd::max)(as<std::int32_t>(a), as<std::int32_t>(b)));
 }
 
 BITMILL_INLINE std::array<std::uint32_t, lanes> to_array(Words a) {
