@@ -14,16 +14,19 @@ function(bitmill_fetch_headers name repository tag)
   set(${name}_folder ${folder} PARENT_SCOPE)
 endfunction()
 
-# Sets bitmill_xsimd_headers. Only the headers are taken: Debian's target also links to xtl, which
-# it does not find and we do not use.
+# Sets bitmill_xsimd_headers, and bitmill_fetched_xsimd to the download's folder if there is one.
+# Only the headers are taken: Debian's target also links to xtl, which it does not find and we do
+# not use.
 macro(bitmill_need_xsimd)
   if(NOT TARGET xsimd)
     find_package(xsimd CONFIG QUIET) # no version: its package accepts only its own major
   endif()
   if(TARGET xsimd AND NOT (xsimd_VERSION AND xsimd_VERSION VERSION_LESS 8.1))
-    set(bitmill_xsimd_headers $<TARGET_PROPERTY:xsimd,INTERFACE_INCLUDE_DIRECTORIES>)
+    # Read now, since a parent project cannot see a target that is imported here.
+    get_target_property(bitmill_xsimd_headers xsimd INTERFACE_INCLUDE_DIRECTORIES)
   else()
     bitmill_fetch_headers(xsimd https://github.com/xtensor-stack/xsimd.git 14.2.0)
+    set(bitmill_fetched_xsimd ${xsimd_folder})
     set(bitmill_xsimd_headers ${xsimd_folder}/include)
   endif()
 endmacro()

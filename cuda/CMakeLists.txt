@@ -18,7 +18,8 @@ target_link_libraries(bitmill_cuda_settings INTERFACE bitmill::bitmill CUDA::cud
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_library(bitmill_cuda)
 add_library(bitmill::cuda ALIAS bitmill_cuda)
-target_link_libraries(bitmill_cuda PUBLIC bitmill::bitmill PRIVATE bitmill_cuda_settings)
+target_link_libraries(bitmill_cuda PUBLIC bitmill::bitmill
+                      PRIVATE $<BUILD_INTERFACE:bitmill_cuda_settings> CUDA::cudart_static)
 
 # bitmill_cuda_part(<name> <architectures> <files>...) for files with architectures of their own.
 function(bitmill_cuda_part name architectures)

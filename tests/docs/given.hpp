@@ -1,0 +1,75 @@
+// What each page's examples use without defining it. Nothing is linked, so declarations suffice.
+#pragma once
+
+#include <bitmill/cuda.hpp>
+#include <bitmill/eigen.hpp>
+#include <bitmill/gguf.hpp>
+#include <cmath>
+#include <vector>
+
+#include "prebuilt.hpp"  // spares the compiler the kernels of every format
+
+namespace api_md {
+using namespace bitmill;
+extern Context context;
+extern const WeightsView w;
+extern const MatrixView<const float> x;
+extern const MatrixView<float> y;
+extern const std::size_t batch, seq, n, k;
+}  // namespace api_md
+
+namespace cuda_md {
+using namespace bitmill;
+extern const WeightsView view;
+extern cuda::Stream stream;
+extern const std::span<std::byte> workspace;
+extern const float* x;
+extern float* y;
+extern const std::size_t m, n, k;
+}  // namespace cuda_md
+
+namespace eigen_md {
+extern bitmill::Context context;
+extern bitmill::Status status;
+extern const bitmill::WeightsView w;
+extern Eigen::MatrixXf x, y;
+extern const Eigen::Index tokens, n, k;
+}  // namespace eigen_md
+
+namespace engine_md {
+using namespace bitmill;
+extern Context context;
+extern const GgufFile file;
+extern const WeightsView embedding, w;
+extern const PackedWeights wq, wk, wv, wo, gate, up, down;
+extern const MatrixView<float> x, normed, q, k, v, mixed, hidden, outputs, out;
+extern const std::span<const std::int32_t> ids;
+extern const std::span<const Projection> projections;
+extern const MatmulOptions options;
+extern const std::size_t tokens, slots;
+extern const float head_width;
+extern const unsigned i, n;
+
+void check(const Status& status);
+template <class T>
+T checked(Result<T> result);
+void rms_norm(MatrixView<float> in, MatrixView<float> result);
+void rotate_and_attend(MatrixView<float> queries, MatrixView<float> keys, MatrixView<float> values,
+                       MatrixView<float> result);
+void barrier();
+}  // namespace engine_md
+
+namespace quantizing_md {
+extern const float* weights;
+extern const std::vector<float> mean_squares;
+extern const std::size_t n, k;
+}  // namespace quantizing_md
+
+namespace ternary_md {
+using namespace bitmill;
+extern Context context;
+extern const float* floats;
+extern const MatrixView<const float> x;
+extern const MatrixView<float> y;
+extern const std::size_t n, k;
+}  // namespace ternary_md

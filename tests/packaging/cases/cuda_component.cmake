@@ -1,0 +1,9 @@
+# The component `cuda`, from a project that does not enable the CUDA language.
+cmake_minimum_required(VERSION 3.21)
+include(${CMAKE_CURRENT_LIST_DIR}/../steps.cmake)
+
+install_and_move(${BUILD} --component headers)
+install_and_move(${BUILD} --component cuda)
+
+set(asks_for_cuda ON)
+run_consumer(${consumers}/cuda ${prefix}/include -DCUDAToolkit_ROOT=${CUDA_TOOLS}/..)
