@@ -30,16 +30,7 @@ class GgufFile {
  public:
   /// Checks the header and reads no weights. Any shard of a split model opens all of it.
   static Result<GgufFile> open(const std::filesystem::path& path) {
-    auto shards = detail::gguf::open_shards(path);
-    if (!shards.ok()) return shards.status();
-    GgufFile file;
-    file.shards_ = std::move(*shards);
-    file.metadata_ = std::move(file.shards_[0].header.metadata);
-    if (Status status = file.list_tensors(); !status.ok()) {
-      return detail::gguf::within(status, detail::gguf::printable(path));
-    }
-    file.collect_warnings();
-    return file;
+    return detail::or_out_of_memory([&] { return read(path); });
   }
 
   /// Every tensor, supported or not, in the order of the headers.
@@ -55,41 +46,12 @@ class GgufFile {
   /// A matrix, a vector as one row, or one expert of a 3-D tensor. For an unsupported tensor, the
   /// status says why.
   Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const {
-    const Entry* const entry = index_.find(name);
-    if (entry == nullptr) return no_tensor(name);
-    auto view = detail::gguf::expert_weights(*entry, expert);
-    if (!view.ok() || view->format != Format::NVFP4) return view;
-
-    if (const Entry* const scales = index_.find(detail::gguf::side_scale_name(name))) {
-      const auto scale = detail::gguf::side_scale(*scales, entry->experts(), expert);
-      if (!scale.ok())
-        return detail::gguf::within(scale.status(), "tensor ", detail::gguf::quote(name));
-      view->scale = *scale;
-    }
-    return view;
+    return detail::or_out_of_memory([&] { return one_expert(name, expert); });
   }
 
   /// All the experts of a tensor, one after another in its rows, as matmul_experts takes them.
   Result<WeightsView> stacked_weights(std::string_view name) const {
-    auto stack = weights(name);
-    if (!stack.ok()) return stack;
-    const std::size_t experts = index_.find(name)->experts();
-    for (std::size_t expert = 1; stack->format == Format::NVFP4 && expert < experts; ++expert) {
-      auto other = weights(name, expert);
-      if (!other.ok()) return other;
-      if (other->scale != stack->scale) {
-        return detail::error(StatusCode::unsupported, "the experts of tensor ",
-                             detail::gguf::quote(name),
-                             " have scales of their own, so take them one by one");
-      }
-    }
-    if (stack->rows != 0 && experts > max_rows / stack->rows) {
-      return detail::error(StatusCode::unsupported, "tensor ", detail::gguf::quote(name), " has ",
-                           experts, " x ", stack->rows, " rows; the limit is ", max_rows);
-    }
-    stack->bytes = {stack->bytes.data(), stack->bytes.size() * experts};
-    stack->rows *= experts;
-    return stack;
+    return detail::or_out_of_memory([&] { return all_experts(name); });
   }
 
   /// Every key with its value, in the order of the header. A split model has its first shard's.
@@ -113,6 +75,64 @@ class GgufFile {
 
   static Status no_tensor(std::string_view name) {
     return detail::error(StatusCode::not_found, "there is no tensor ", detail::gguf::quote(name));
+  }
+
+  static Result<GgufFile> read(const std::filesystem::path& path) {
+    auto shards = detail::gguf::open_shards(path);
+    if (!shards.ok()) return shards.status();
+    GgufFile file;
+    file.shards_ = std::move(*shards);
+    file.metadata_ = std::move(file.shards_[0].header.metadata);
+    if (Status status = file.list_tensors(); !status.ok()) {
+      return detail::gguf::within(status, detail::gguf::printable(path));
+    }
+    file.collect_warnings();
+    return file;
+  }
+
+  Result<WeightsView> one_expert(std::string_view name, std::size_t expert) const {
+    const Entry* const entry = index_.find(name);
+    if (entry == nullptr) return no_tensor(name);
+    auto view = detail::gguf::expert_weights(*entry, expert);
+    if (!view.ok()) return view;
+
+    if (const Entry* const scales = side_scales(name, view->format)) {
+      const auto scale = detail::gguf::side_scale(*scales, entry->experts(), expert);
+      if (!scale.ok())
+        return detail::gguf::within(scale.status(), "tensor ", detail::gguf::quote(name));
+      view->scale = *scale;
+    }
+    return view;
+  }
+
+  Result<WeightsView> all_experts(std::string_view name) const {
+    auto stack = weights(name);
+    if (!stack.ok()) return stack;
+    const std::size_t experts = index_.find(name)->experts();
+    // The scales bound this loop, as they take room in the file. Empty experts take none.
+    const Entry* const scales = side_scales(name, stack->format);
+    for (std::size_t expert = 1; scales != nullptr && expert < scales->weights(); ++expert) {
+      const auto scale = detail::gguf::side_scale(*scales, experts, expert);
+      if (!scale.ok())
+        return detail::gguf::within(scale.status(), "tensor ", detail::gguf::quote(name));
+      if (*scale != stack->scale) {
+        return detail::error(StatusCode::unsupported, "the experts of tensor ",
+                             detail::gguf::quote(name),
+                             " have scales of their own, so take them one by one");
+      }
+    }
+    if (stack->rows != 0 && experts > max_rows / stack->rows) {
+      return detail::error(StatusCode::unsupported, "tensor ", detail::gguf::quote(name), " has ",
+                           experts, " x ", stack->rows, " rows; the limit is ", max_rows);
+    }
+    stack->bytes = {stack->bytes.data(), stack->bytes.size() * experts};
+    stack->rows *= experts;
+    return stack;
+  }
+
+  /// The tensor with the scales of these weights, or null.
+  const Entry* side_scales(std::string_view name, Format format) const {
+    return format == Format::NVFP4 ? index_.find(detail::gguf::side_scale_name(name)) : nullptr;
   }
 
   Status list_tensors() {

@@ -50,6 +50,14 @@ TEST_F(GgufSideScale, MustBeTheSameForExpertsToBeStacked) {
                     StatusCode::unsupported, {"up.weight", "one by one"}));
 }
 
+TEST_F(GgufSideScale, IsNotSoughtForEachOfCountlessEmptyExperts) {
+  GgufWriter writer;
+  writer.tensor("up.weight", Format::NVFP4, {64, 0, std::uint64_t{1} << 50}, 0);
+  EXPECT_TRUE(succeeds(open(writer)->stacked_weights("up.weight")));
+  writer.tensor("up.scale", Format::F32, {1}, 0).tensors.back().data = encode(0.5F);
+  EXPECT_EQ(open(writer)->stacked_weights("up.weight")->scale, 0.5F);
+}
+
 TEST_F(GgufSideScale, IsNeverGuessed) {
   EXPECT_TRUE(fails(model(Format::NVFP4, {1, 2, 3})->weights("up.weight"), StatusCode::unsupported,
                     {"up.scale", "1 or 2", "is 3"}));

@@ -67,6 +67,12 @@ TEST_F(GgufTensors, TheTrailerOfI2SScalesEveryExpert) {
   }
 }
 
+TEST_F(GgufTensors, TheTrailerOfI2SMustBeFinite) {
+  GgufWriter model = GgufWriter().tensor("w", Format::I2_S, {128}, 64);
+  model.tensors[0].data.replace(32, 4, encode(0x7F800000U));
+  EXPECT_TRUE(fails(open(model)->weights("w"), StatusCode::invalid_file, {"'w'", "not finite"}));
+}
+
 TEST_F(GgufTensors, OneIdInTwoLayoutsIsToldApart) {
   for (const auto& [size, format] : {std::pair{2304U, Format::Q2_0}, {2176U, Format::PQ2_0}}) {
     GgufWriter model;

@@ -4,6 +4,7 @@
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
+#include <new>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -64,6 +65,21 @@ class [[nodiscard]] Result {
 
 namespace detail {
 
+/// Returns `run()`, a Status or a Result. Buffers report a lack of memory themselves; this reports
+/// it for strings and paths, which can only throw.
+template <class Run>
+auto or_out_of_memory(const Run& run) -> decltype(run()) {
+#ifdef __cpp_exceptions
+  try {
+    return run();
+  } catch (const std::bad_alloc&) {
+    return Status(StatusCode::resource_exhausted, "no memory");  // too short to be allocated
+  }
+#else
+  return run();
+#endif
+}
+
 /// A string or an integer on its way into a message.
 class MessagePart {
  public:
@@ -92,9 +108,11 @@ class MessagePart {
 /// Out of line, so that the many checks stay small and quick to compile.
 BITMILL_NOINLINE inline Status join_error(StatusCode code,
                                           std::initializer_list<MessagePart> parts) {
-  std::string message;
-  for (const MessagePart& part : parts) part.append_to(message);
-  return {code, std::move(message)};
+  return or_out_of_memory([&] {
+    std::string message;
+    for (const MessagePart& part : parts) part.append_to(message);
+    return Status(code, std::move(message));
+  });
 }
 
 /// A failure whose message is the given strings and integers, joined.

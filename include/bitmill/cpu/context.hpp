@@ -72,6 +72,22 @@ struct ContextAccess;
 class Context {
  public:
   static Result<Context> create(ContextOptions options = {}) {
+    return detail::or_out_of_memory([&] { return start(options); });
+  }
+
+  /// The instruction set in use. Like the next two, it has its zero value after a move.
+  Isa isa() const { return state_ ? state_->isa : Isa::best; }
+  unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
+  std::size_t scratch_bytes() const {
+    return state_ ? state_->scratch.size() + state_->copies.size() + state_->staging.size() : 0;
+  }
+
+ private:
+  friend struct detail::ContextAccess;
+
+  Context() = default;
+
+  static Result<Context> start(ContextOptions options) {
     const auto isa = detail::resolve_isa(options.isa);
     if (!isa.ok()) return isa.status();
     if (options.threads > max_threads) {
@@ -90,18 +106,6 @@ class Context {
     if (Status started = context.state_->pool.start(threads); !started.ok()) return started;
     return {std::move(context)};
   }
-
-  /// The instruction set in use. Like the next two, it has its zero value after a move.
-  Isa isa() const { return state_ ? state_->isa : Isa::best; }
-  unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
-  std::size_t scratch_bytes() const {
-    return state_ ? state_->scratch.size() + state_->copies.size() + state_->staging.size() : 0;
-  }
-
- private:
-  friend struct detail::ContextAccess;
-
-  Context() = default;
 
   std::unique_ptr<detail::ContextState> state_;
 };

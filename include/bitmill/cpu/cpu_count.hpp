@@ -6,6 +6,7 @@
 #include <charconv>
 #include <cstddef>
 #include <cstdio>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -25,10 +26,11 @@ inline std::string read_text_file(const std::string& path) {
   std::string text;
   BITMILL_STANDARD_C
   if (std::FILE* file = std::fopen(path.c_str(), "r")) {
+    const auto close = [](std::FILE* open) { std::fclose(open); };
+    const std::unique_ptr<std::FILE, decltype(close)> closer(file, close);
     std::array<char, 4096> chunk;
     while (const std::size_t got = std::fread(chunk.data(), 1, chunk.size(), file))
       text.append(chunk.data(), got);
-    std::fclose(file);
   }
   return text;
 }

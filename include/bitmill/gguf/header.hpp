@@ -47,6 +47,8 @@ struct Header {
   Metadata metadata;
   Array<TensorEntry> tensors;
   std::size_t size = 0;  ///< In bytes, without the padding after it.
+  /// Room for place_tensors, whose failure must speak of the file and never of a lack of memory.
+  Array<TensorEntry*> by_offset;
 };
 
 inline Status read_shape(Cursor& cursor, TensorEntry& tensor) {
@@ -111,7 +113,9 @@ inline Result<Header> read_header(Bytes file) {
   if (!metadata.ok()) return metadata.status();
   Result<Array<TensorEntry>> tensors = read_tensor_entries(cursor, *tensor_count);
   if (!tensors.ok()) return tensors.status();
-  return Header{std::move(*metadata), std::move(*tensors), file.size() - cursor.rest().size()};
+  Header header{std::move(*metadata), std::move(*tensors), file.size() - cursor.rest().size(), {}};
+  if (Status status = header.by_offset.allocate(header.tensors.size()); !status.ok()) return status;
+  return header;
 }
 
 }  // namespace bitmill::detail::gguf

@@ -9,7 +9,6 @@
 #include <cstddef>
 #include <span>
 
-#include "bitmill/core/array.hpp"
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/gguf/cursor.hpp"
@@ -77,17 +76,15 @@ inline Status place_tensors(Header& header, Bytes file, std::size_t alignment) {
   // A file without data may end before the padding.
   const Bytes data = file.subspan((std::min)(round_up(header.size, alignment), file.size()));
 
-  Array<TensorEntry*> storage;
-  if (Status status = storage.allocate(header.tensors.size()); !status.ok()) return status;
   std::size_t count = 0;
   for (TensorEntry& tensor : header.tensors) {
     tensor.alignment = alignment;
     if (Status status = check_offset(tensor, data); !status.ok()) return status;
-    if (tensor.weights() != 0) storage[count++] = &tensor;
+    if (tensor.weights() != 0) header.by_offset[count++] = &tensor;
   }
   if (count == 0) return {};
 
-  const std::span<TensorEntry*> by_offset(storage.begin(), count);
+  const std::span<TensorEntry*> by_offset = header.by_offset.span().first(count);
   std::sort(by_offset.begin(), by_offset.end(), [](const TensorEntry* a, const TensorEntry* b) {
     return a->offset != b->offset ? a->offset < b->offset : a < b;
   });

@@ -8,6 +8,7 @@
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/format.hpp"
+#include "bitmill/core/half.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
 #include "bitmill/formats/registry.hpp"
@@ -100,6 +101,8 @@ inline Result<WeightsView> expert_weights(const TensorEntry& tensor, std::size_t
   WeightsView view{layout->format, tensor.room.subspan(expert * bytes, bytes), tensor.rows(),
                    tensor.cols()};
   if (layout->trailer_bytes != 0) view.scale = detail::read<float>(&tensor.room[all_blocks]);
+  if (!is_finite(view.scale))
+    return invalid_file("tensor ", quote(tensor.name), ": its scale is not finite");
   return view;
 }
 
