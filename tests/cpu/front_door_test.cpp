@@ -98,6 +98,12 @@ TEST_F(FrontDoor, EmptyProductsSucceed) {
   EXPECT_EQ(output, std::vector<float>(m * n, 0));
 }
 
+TEST_F(FrontDoor, RowsWithoutWeightsNeedNoBytesAtAnyStride) {
+  const WeightsView empty{Format::Q4_0, {}, max_rows, 0, 177};
+  EXPECT_EQ((*detail::checked_rows(empty))[max_rows - 1], nullptr);
+  ASSERT_OK(dequantize(empty, {nullptr, max_rows, 0}));
+}
+
 TEST_F(FrontDoor, OneFormatFormMatchesTheRunTimeForm) {
   ASSERT_OK(call());
   std::vector<float> flat(m * n);
@@ -151,6 +157,21 @@ TEST_F(FrontDoor, RefusesAContextThatWasMovedFrom) {
 TEST_F(FrontDoor, RefusesAContextThatIsInUse) {
   detail::ContextAccess::state(context())->busy = true;
   EXPECT_TRUE(refused(call(), {"another product"}));
+}
+
+TEST_F(FrontDoor, CallersThatRaceForAContextAreServedOrRefused) {
+  ASSERT_OK(call());
+  std::vector<std::jthread> callers(3);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
+      for (int i = 0; i < 300; ++i) {
+        std::vector<float> own(m * n, untouched);
+        const Status status = matmul(context(), x, w, {own.data(), m, n});
+        ASSERT_TRUE(status.ok() || refused(status, {"another product"}));
+        ASSERT_EQ(own, status.ok() ? output : std::vector<float>(m * n, untouched));
+      }
+    });
+  }
 }
 
 TEST_F(FrontDoor, ContextsShareWeights) {

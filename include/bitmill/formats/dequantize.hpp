@@ -76,6 +76,7 @@ Status dequantize(const WeightsView& w, MatrixView<float> out) {
                                     " x ", out.cols);
   }
   if (detail::overlap(*from, *to)) return detail::invalid_argument("the output overlaps W");
+  if (to->empty()) return {};
 
   const float scale = detail::total_scale(w, *from);
   if (detail::row_period(w) > 1) {

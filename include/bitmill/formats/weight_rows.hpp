@@ -77,7 +77,8 @@ inline Result<InputRows> checked_rows(const WeightsView& w) {
                             *needed, " bytes, got ", w.bytes.size());
   }
   if (*needed != 0 && w.bytes.data() == nullptr) return invalid_argument("the bytes of W are null");
-  return InputRows{w.bytes.data(), w.rows, *length, stride};
+  // Empty rows need no bytes, so a stride between them would lead outside.
+  return InputRows{w.bytes.data(), w.rows, *length, *length == 0 ? 0 : stride};
 }
 
 /// Some rows of a view whose checked rows are `rows`. Both numbers are multiples of its period.
