@@ -1,42 +1,21 @@
-#include <atomic>
-#include <cstdlib>
-#include <new>
+// When the library allocates, how much, and what happens when it cannot.
+
+#include <limits>
+#include <string>
 #include <vector>
 
+#include "gguf/fixture.hpp"
+#include "support/address_space_cap.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"
-
-namespace {
-
-std::atomic<long> allocations = 0;
-std::atomic<bool> exhausted = false;  // makes large, aligned allocations fail
-
-}  // namespace
-
-BITMILL_NOINLINE void* operator new(std::size_t size) {
-  ++allocations;
-  if (void* memory = std::malloc(size + 1)) return memory;
-  throw std::bad_alloc();
-}
-BITMILL_NOINLINE void* operator new(std::size_t size, std::align_val_t alignment,
-                                    const std::nothrow_t&) noexcept {
-  ++allocations;
-  const auto align = static_cast<std::size_t>(alignment);
-  return exhausted ? nullptr : std::aligned_alloc(align, bitmill::detail::round_up(size, align));
-}
-BITMILL_NOINLINE void operator delete(void* memory) noexcept { std::free(memory); }
-BITMILL_NOINLINE void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
-BITMILL_NOINLINE void operator delete(void* memory, std::align_val_t) noexcept {
-  std::free(memory);
-}
-BITMILL_NOINLINE void operator delete(void* memory, std::size_t, std::align_val_t) noexcept {
-  std::free(memory);
-}
+#include "support/watched_heap.hpp"
 
 namespace bitmill::support {
 namespace {
+
+using heap::allocations;
 
 constexpr std::size_t n = 300, k = 512;
 
@@ -78,14 +57,9 @@ TEST(Allocation, NoneAfterTheFirstCallWithRowsThatStraddleBlocks) {
   EXPECT_EQ(allocations, before);
 }
 
-TEST(Allocation, NoneAfterTheFirstPackedCallAndAFailedPackIsAStatus) {
+TEST(Allocation, NoneAfterTheFirstPackedCall) {
   const auto bytes = random_weights(Format::Q4_K, n, k, 1);
   const WeightsView w{Format::Q4_K, bytes, n, k};
-  exhausted = true;
-  const Status failed = pack(w).status();
-  exhausted = false;
-  EXPECT_TRUE(refused(failed, {"cannot allocate"}, StatusCode::resource_exhausted));
-
   const auto packed = pack(w);
   const auto x = random_floats(k, 2);
   std::vector<float> y(n);
@@ -130,10 +104,6 @@ TEST(Allocation, NoneByATaskAndNoneAfterTheFirstProjections) {
     const Status status = prepared.prepare(*context, x, {w});
     return status.ok() ? matmul(*context, prepared, {gated}) : status;
   };
-  exhausted = true;
-  const Status failed = call();
-  exhausted = false;
-  EXPECT_TRUE(refused(failed, {"cannot allocate"}, StatusCode::resource_exhausted));
   ASSERT_OK(call());
 
   const long before = allocations;
@@ -143,24 +113,204 @@ TEST(Allocation, NoneByATaskAndNoneAfterTheFirstProjections) {
   EXPECT_EQ(allocations, before);
 }
 
-TEST(Allocation, FailureIsAStatusAndTheContextLivesOn) {
+/// Fails each allocation of `call` in turn: that one alone, and then all from that one on. The call
+/// must say so, or get by without it, and free all that it took.
+template <class Call>
+void fail_each_allocation(const Call& call) {
+  ASSERT_OK(call());  // which also sets up whatever is static
+  const long before = allocations;
+  ASSERT_OK(call());
+  const long count = allocations - before;
+
+  long refusals = 0;
+  for (const long failures : {1L, 1'000'000L}) {
+    for (long nth = 0; nth < count; ++nth) {
+      SCOPED_TRACE(testing::Message() << failures << " failing from " << nth << " of " << count);
+      const long live = heap::live_blocks;
+      {
+        heap::first_failure = allocations + nth;
+        heap::end_of_failures = heap::first_failure + failures;
+        const Status status = call();
+        heap::end_of_failures = 0;
+        refusals += !status.ok();
+        ASSERT_TRUE(status.ok() || status.code() == StatusCode::resource_exhausted)
+            << status.message();
+      }
+      ASSERT_EQ(heap::live_blocks, live);
+    }
+  }
+  EXPECT_GT(refusals, 0);
+}
+
+/// Unlike a copy of the Status, this needs no memory.
+Status code_of(const Status& status) { return {status.code(), ""}; }
+
+Status right_if(bool right) { return right ? Status() : Status(StatusCode::io_error, "wrong"); }
+
+/// The same for `product(context, y)`, on a new context. A failure must leave Y untouched and the
+/// context usable.
+template <class Product>
+void fail_each_allocation_of_product(std::size_t outputs, const Product& product) {
+  const std::vector<float> untouched(outputs, 7.0F);
+  std::vector<float> expected(outputs), y(outputs);
+  auto first = Context::create();
+  ASSERT_OK(product(*first, expected.data()));
+
+  fail_each_allocation([&] {
+    auto context = Context::create({.threads = 2});
+    if (!context.ok()) return code_of(context.status());
+    y = untouched;
+    Status status = product(*context, y.data());
+    heap::end_of_failures = 0;
+    if (!status.ok() && (y != untouched || !product(*context, y.data()).ok()))
+      return right_if(false);
+    return y == expected ? status : right_if(false);
+  });
+}
+
+TEST(FailedAllocation, OfAContext) {
+  for (const unsigned threads : {0U, 1U, 3U})
+    fail_each_allocation([&] { return Context::create({threads}).status(); });
+}
+
+TEST(FailedAllocation, OfAProduct) {
+  const std::size_t cols = 480;  // so that the rows of I2_S straddle blocks
+  const auto x = random_floats(20 * cols, 1);
+  for (const Format format : {Format::Q4_0, Format::I2_S}) {
+    const auto bytes = random_weights(format, n, cols, 2);
+    const WeightsView w{format, bytes, n, cols};
+    for (const std::size_t m : {1U, 20U}) {
+      fail_each_allocation_of_product(m * n, [&](Context& context, float* y) {
+        return matmul(context, {x.data(), m, cols}, w, {y, m, n});
+      });
+    }
+  }
+}
+
+TEST(FailedAllocation, OfPackingAndAPackedProduct) {
+  const auto bytes = random_weights(Format::Q4_K, n, k, 1);
+  const auto x = random_floats(k, 2);
+  fail_each_allocation_of_product(n, [&](Context& context, float* y) {
+    const auto w = pack(WeightsView{Format::Q4_K, bytes, n, k});
+    return w.ok() ? matmul(context, {x.data(), 1, k}, *w, {y, 1, n}) : w.status();
+  });
+}
+
+TEST(FailedAllocation, OfTernaryWeightsAndTheirProduct) {
+  // Sparse enough for index lists and compact cells.
+  const std::size_t rows = 40;
+  const Trits trits = random_trits(rows, k, 0.85, 0.7, 1);
+  const auto w = trits.weights();
+  std::vector<float> floats(rows * k);
+  ASSERT_OK(w->dequantize({floats.data(), rows, k}));
+  const WeightsView view{Format::F32, std::as_bytes(std::span(floats)), rows, k};
+  std::vector<std::uint32_t> plus(rows * TernaryConfig::k_words(k)), minus(plus.size());
+  ASSERT_OK(w->to_planes(plus, minus));
+
+  fail_each_allocation([&] { return TernaryWeights::quantize({floats.data(), rows, k}).status(); });
+  fail_each_allocation([&] { return TernaryWeights::from_weights(view).status(); });
+  const auto x = random_floats(3 * k, 2);
+  fail_each_allocation_of_product(3 * rows, [&](Context& context, float* y) {
+    const auto made = TernaryWeights::from_planes(plus, minus, w->scales(), rows, k);
+    return made.ok() ? matmul(context, {x.data(), 3, k}, *made, {y, 3, rows}) : made.status();
+  });
+}
+
+TEST(FailedAllocation, OfProjections) {
+  const auto bytes = random_weights(Format::Q4_K, n, k, 1);
+  const WeightsView w{Format::Q4_K, bytes, n, k};
+  const auto x = random_floats(3 * k, 2);
+  fail_each_allocation_of_product(3 * n, [&](Context& context, float* y) {
+    PreparedActivations prepared;
+    const Projection gated{.w = w, .y = MatrixView<float>{y, 3, n}, .gate = w};
+    const Status status = prepared.prepare(context, MatrixView<const float>{x.data(), 3, k}, {w});
+    return status.ok() ? matmul(context, prepared, {gated}) : status;
+  });
+}
+
+using GgufAllocation = test::GgufTest;
+
+TEST_F(GgufAllocation, EachFailureIsAStatus) {
+  test::GgufWriter first, second;
+  first.align(64).split(0, 2, 4).key("prism.hadamard.on", GgufType::boolean, "\1");
+  first.tensor("a.long.name.weight", Format::NVFP4, {64}, 36).tensor("odd", Format{200}, {8}, 8);
+  first.tensor("a.long.name.scale", Format::F32, {1}, 4).tensors.back().data = test::encode(0.5F);
+  // This shard has the first one's alignment without saying so. Any other would shift its data.
+  second.alignment = 64;
+  second.split(1, 2, 4).tensor("in.the.second", Format::F32, {16}, 64);
+  ASSERT_LE((second.header().size() - 1) % 64, 31U);
+  const auto path = write("model-00001-of-00002.gguf", first.bytes());
+  write("model-00002-of-00002.gguf", second.bytes());
+
+  fail_each_allocation([&] {
+    const auto file = GgufFile::open(path);
+    if (!file.ok()) return code_of(file.status());
+    const auto scaled = file->stacked_weights("a.long.name.weight");
+    if (!scaled.ok()) return code_of(scaled.status());
+    return right_if(scaled->scale == 0.5F && file->warnings().size() == 1 &&
+                    test::text(file->tensors().back().bytes) == second.tensors[0].data);
+  });
+}
+
+TEST_F(GgufAllocation, GrowsLinearlyWithTheHeaderAndNotWithTheData) {
+  const auto bytes_to_open = [&](char name, std::size_t entries, std::size_t weights) {
+    test::GgufWriter model;
+    for (std::size_t i = 0; i < entries; ++i) {
+      model.key(std::to_string(i), GgufType::u8, "x");
+      model.tensor(std::to_string(i), Format::F32, {weights}, 4 * weights);
+    }
+    const auto path = write(std::string(1, name), model.bytes());
+    const std::size_t before = heap::bytes_asked;
+    EXPECT_TRUE(GgufFile::open(path).ok());
+    return heap::bytes_asked - before;
+  };
+  const std::size_t usual = bytes_to_open('a', 300, 8);
+  EXPECT_LE(bytes_to_open('b', 3000, 8), 10 * usual);
+  EXPECT_EQ(bytes_to_open('c', 300, 800), usual);
+}
+
+TEST(Contexts, LeaveNothingBehindHoweverOftenTheyAreMade) {
   const auto bytes = random_weights(Format::Q4_0, n, k, 1);
   const auto x = random_floats(k, 2);
-  std::vector<float> y(n, 7.0F);
-  auto context = Context::create();
-  const auto call = [&] {
-    return matmul(*context, {x.data(), 1, k}, {Format::Q4_0, bytes, n, k}, {y.data(), 1, n});
-  };
-
-  exhausted = true;
-  const Status product = call();
-  const Status creation = Context::create().status();
-  exhausted = false;
-  EXPECT_TRUE(refused(product, {"cannot allocate"}, StatusCode::resource_exhausted));
-  EXPECT_TRUE(refused(creation, {"no memory"}, StatusCode::resource_exhausted));
-  EXPECT_EQ(y, std::vector<float>(n, 7.0F));
-  ASSERT_OK(call());
+  std::vector<float> y(n);
+  const long live = heap::live_blocks;
+  for (unsigned round = 0; round < 200; ++round) {
+    auto context = Context::create({.threads = 1 + round % 4});
+    ASSERT_OK(context.status());
+    if (round % 3 == 0) continue;  // some end before their workers have begun
+    ASSERT_OK(matmul(*context, {x.data(), 1, k}, {Format::Q4_0, bytes, n, k}, {y.data(), 1, n}));
+  }
+  EXPECT_EQ(heap::live_blocks, live);
 }
+
+TEST(Contexts, ThatCannotStartEveryThreadGiveBackTheOthers) {
+  const AddressSpaceCap cap;
+  if (!cap.holds()) GTEST_SKIP() << "the address space cannot be capped here";
+  const long live = heap::live_blocks;
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_TRUE(refused(Context::create({max_threads}).status(), {"cannot start thread", "of 4096"},
+                        StatusCode::resource_exhausted));
+    ASSERT_OK(Context::create({.threads = 4}).status());  // in the room of the others' stacks
+  }
+  EXPECT_EQ(heap::live_blocks, live);
+}
+
+#ifdef __GLIBC__
+TEST(Contexts, ThatCannotStartAnyThreadSaySo) {
+  pthread_attr_t usual, impossible;
+  ASSERT_EQ(pthread_getattr_default_np(&usual), 0);
+  pthread_attr_init(&impossible);
+  pthread_attr_setstacksize(&impossible, std::numeric_limits<std::size_t>::max() / 4);
+  ASSERT_EQ(pthread_setattr_default_np(&impossible), 0);
+  const long live = heap::live_blocks;
+  EXPECT_TRUE(refused(Context::create({.threads = 3}).status(), {"cannot start thread 2 of 3"},
+                      StatusCode::resource_exhausted));
+  EXPECT_EQ(heap::live_blocks, live);
+  pthread_setattr_default_np(&usual);
+  pthread_attr_destroy(&impossible);
+  pthread_attr_destroy(&usual);
+}
+#endif
 
 }  // namespace
 }  // namespace bitmill::support

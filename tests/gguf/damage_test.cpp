@@ -4,9 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <filesystem>
 #include <string>
-#include <system_error>
 #include <utility>
 #include <vector>
 
@@ -17,16 +15,10 @@ namespace bitmill::test {
 namespace {
 
 using GgufDamage = GgufTest;
-using GgufLimits = GgufTest;
 
 constexpr StatusCode invalid = StatusCode::invalid_file;
 constexpr StatusCode unsupported = StatusCode::unsupported;
 constexpr std::uint64_t enormous = ~std::uint64_t{0};
-
-/// A header that states these counts, followed by `filler` zeros.
-std::string counts(std::uint64_t tensors, std::uint64_t keys, std::size_t filler) {
-  return "GGUF" + encode(3U) + encode(tensors) + encode(keys) + std::string(filler, '\0');
-}
 
 TEST_F(GgufDamage, NoFileToRead) {
   EXPECT_TRUE(fails(GgufFile::open(directory() / "absent"), StatusCode::not_found, {"absent"}));
@@ -166,62 +158,6 @@ TEST_F(GgufDamage, WrongValues) {
 TEST_F(GgufDamage, CountsAreHeldAgainstTheFileSize) {
   EXPECT_TRUE(fails(open(counts(enormous, 0, 100)), invalid, {"18446744073709551615 tensors"}));
   EXPECT_TRUE(fails(open(counts(0, 1000, 100)), invalid, {"1000 keys"}));
-}
-
-TEST_F(GgufDamage, NamesAreEscapedAndCutInMessages) {
-  const std::string name = "\x1B[2J\n\x9B" + std::string(1000, 'x');
-  const auto file = open(GgufWriter().key(name, GgufType{13}, "x"));
-  EXPECT_TRUE(fails(file, invalid, {R"('\x1b[2J\x0a\x9bxxx)", "x...'"}));
-  EXPECT_LT(file.status().message().size(), name.size());
-}
-
-TEST_F(GgufLimits, Tensors) {
-  constexpr std::size_t limit = 262144;
-  std::string bytes = counts(limit, 0, 0);
-  const std::string empty_vector =
-      encode(1U) + encode(std::uint64_t{0}) + encode(Format::F32) + encode(std::uint64_t{0});
-  for (std::size_t i = 0; i < limit; ++i) bytes += encode_string(std::to_string(i)) + empty_vector;
-  const auto file = open(bytes);
-  ASSERT_TRUE(succeeds(file));
-  EXPECT_TRUE(succeeds(file->weights("262143")));
-  EXPECT_TRUE(fails(open(counts(limit + 1, 0, bytes.size())), unsupported,
-                    {"tensors is 262145", "limit of 262144"}));
-}
-
-TEST_F(GgufLimits, Keys) {
-  GgufWriter model;
-  for (int i = 0; i < 65536; ++i) model.key(std::to_string(i), GgufType::u8, "x");
-  EXPECT_TRUE(succeeds(open(model)));
-  EXPECT_TRUE(fails(open(model.key("more", GgufType::u8, "x")), unsupported, {"keys is 65537"}));
-}
-
-TEST_F(GgufLimits, Nesting) {
-  std::string value = encode_array(GgufType::u8, {"x"});
-  for (int depth = 1; depth < 16; ++depth) value = encode_array(GgufType::array, {value});
-  EXPECT_TRUE(succeeds(open(GgufWriter().key("k", GgufType::array, value))));
-  value = encode_array(GgufType::array, {value});
-  EXPECT_TRUE(fails(open(GgufWriter().key("k", GgufType::array, value)), unsupported,
-                    {"nesting", "limit of 16"}));
-}
-
-TEST_F(GgufLimits, Names) {
-  const std::string longest(65535, 'n');
-  EXPECT_TRUE(succeeds(
-      open(GgufWriter().key(longest, GgufType::u8, "x").tensor(longest, Format::F32, {1}, 4))));
-  EXPECT_TRUE(fails(open(GgufWriter().key(longest + "n", GgufType::u8, "x")), unsupported,
-                    {"name of a key", "65536"}));
-  EXPECT_TRUE(fails(open(GgufWriter().tensor(longest + "n", Format::F32, {1}, 4)), unsupported,
-                    {"name of a tensor", "65536"}));
-}
-
-TEST_F(GgufLimits, Strings) {
-  constexpr std::uint64_t length = (std::uint64_t{1} << 30) + 1;
-  const std::string start = GgufWriter().key("k", GgufType::string, encode(length)).header();
-  const auto path = write("sparse.gguf", start);
-  std::error_code error;
-  std::filesystem::resize_file(path, start.size() + length, error);
-  if (error) GTEST_SKIP() << "no room for a sparse file: " << error.message();
-  EXPECT_TRUE(fails(GgufFile::open(path), unsupported, {"key 'k'", "limit of 1073741824"}));
 }
 
 }  // namespace

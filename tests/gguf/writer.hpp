@@ -37,6 +37,11 @@ inline std::string noise(std::size_t size, unsigned seed) {
   return bytes;
 }
 
+/// A header that states these counts, followed by `filler` zeros.
+inline std::string counts(std::uint64_t tensors, std::uint64_t keys, std::size_t filler) {
+  return "GGUF" + encode(3U) + encode(tensors) + encode(keys) + std::string(filler, '\0');
+}
+
 struct GgufWriter {
   struct Tensor {
     std::string name;
