@@ -1,14 +1,12 @@
 // Multiplies every matrix of a GGUF model by random activations, and reports on each.
 
-#include <algorithm>
 #include <charconv>
 #include <cstdio>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "bitmill/formats/registry.hpp"
+#include "table.hpp"
 #include "trial.hpp"
 
 namespace demo {
@@ -55,22 +53,6 @@ Result<Options> parse(const std::vector<std::string_view>& arguments) {
   return options;
 }
 
-/// A name from a file may hold anything, terminal escapes included.
-std::string printable(std::string_view name) {
-  return detail::gguf::escape(name, detail::gguf::NonAscii::escape);
-}
-
-void print_row(const GgufTensor& tensor, const Trial& trial, unsigned tokens, int name_width) {
-  std::string shape = std::to_string(tensor.rows) + " x " + std::to_string(tensor.cols);
-  if (tensor.experts > 1) shape.insert(0, std::to_string(tensor.experts) + " x ");
-  const double operations =
-      2.0 * tokens * static_cast<double>(tensor.experts * tensor.rows * tensor.cols);
-  std::printf("%-*s  %-7s  %18s  %-23s  %7.1e  %7.1f\n", name_width, printable(tensor.name).c_str(),
-              std::string(name(tensor.format)).c_str(), shape.c_str(), trial.kernel.c_str(),
-              trial.error, 1e-9 * operations / trial.seconds);
-  std::fflush(stdout);
-}
-
 Status run(const Options& options) {
   const auto model = GgufFile::open(options.path);
   if (!model.ok()) return model.status();
@@ -79,26 +61,17 @@ Status run(const Options& options) {
   for (const std::string& warning : model->warnings())
     std::printf("warning: %s\n", warning.c_str());
 
-  std::size_t longest_name = 6;
-  for (const GgufTensor& tensor : model->tensors())
-    longest_name = std::max(longest_name, tensor.name.size());
-  const int name_width = static_cast<int>(std::min<std::size_t>(longest_name, 48));
-  std::printf("%-*s  %-7s  %18s  %-23s  %7s  %7s\n", name_width, "tensor", "format", "N x K",
-              "kernel", "error", "GOP/s");
+  const Table table(model->tensors());
+  std::puts(table.heading().c_str());
 
   std::size_t multiplied = 0, skipped = 0, wrong = 0;
   for (const GgufTensor& tensor : model->tensors()) {
     if (tensor.rank < 2) continue;  // norms and biases
     const auto trial = try_tensor(*context, *model, tensor, options.tokens);
-    if (!trial.ok()) {
-      std::printf("%-*s  skipped: %s\n", name_width, printable(tensor.name).c_str(),
-                  trial.status().message().c_str());
-      ++skipped;
-      continue;
-    }
-    print_row(tensor, *trial, options.tokens, name_width);
-    ++multiplied;
-    if (!(trial->error <= error_limit)) ++wrong;
+    std::puts(table.row(tensor, trial, options.tokens).c_str());
+    std::fflush(stdout);
+    ++(trial.ok() ? multiplied : skipped);
+    if (trial.ok() && !(trial->error <= error_limit)) ++wrong;
   }
 
   std::printf(

@@ -41,6 +41,8 @@ Result<Trial> try_tensor(Context& context, const GgufFile& model, const GgufTens
                          std::size_t tokens) {
   const auto first = model.weights(tensor.name);
   if (!first.ok()) return first.status();
+  // It takes no room in the file, so nothing bounds its other dimensions.
+  if (tensor.bytes.empty()) return Status(StatusCode::unsupported, "it has no weights");
   const auto kernel = which_kernel(context, tokens, *first);
   if (!kernel.ok()) return kernel.status();
 
