@@ -35,12 +35,12 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
   void SetUp() override { start(GetParam()); }
 
   template <Format F>
-  Status multiply(MatrixView<const float> x, const WeightsView& w, MatrixView<float> y,
-                  Activations activations) {
+  static Status multiply(Context& on, MatrixView<const float> x, const WeightsView& w,
+                         MatrixView<float> y, Activations activations) {
 #ifdef OWN_KERNELS
-    return matmul<F>(context(), x, w, y, {activations});
+    return matmul<F>(on, x, w, y, {activations});
 #else
-    return matmul(context(), x, w, y, {activations});  // already compiled
+    return matmul(on, x, w, y, {activations});  // already compiled
 #endif
   }
 
@@ -55,7 +55,7 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
         const std::vector<float> values(m * k, value);
         const GuardedBuffer x(std::as_bytes(std::span(values)));
         const GuardedBuffer y(std::as_bytes(std::span(values).first(m)));
-        EXPECT_TRUE(succeeded(multiply<F>({x.floats(), m, k}, {F, w.bytes(), 1, k},
+        EXPECT_TRUE(succeeded(multiply<F>(context(), {x.floats(), m, k}, {F, w.bytes(), 1, k},
                                           {y.floats(), m, 1}, activations)));
         all.insert(all.end(), y.floats(), y.floats() + m);
       }
@@ -63,16 +63,36 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
     return all;
   }
 
+  static bool is_right(float y, float answer) {
+#ifdef __FAST_MATH__
+    return detail::is_finite(y) && std::abs(y - answer) <= 1e-6F * std::abs(answer);
+#else
+    return y == answer;
+#endif
+  }
+
   template <Format F>
   void expect(const std::vector<std::byte>& row, float value, float answer) {
-    for (const float y : results<F>(row, value)) {
-#ifdef __FAST_MATH__
-      ASSERT_TRUE(detail::is_finite(y));
-      ASSERT_NEAR(y, answer, 1e-6 * std::abs(answer));
-#else
-      ASSERT_EQ(y, answer);
-#endif
-    }
+    for (const float y : results<F>(row, value)) ASSERT_PRED2(is_right, y, answer);
+  }
+
+  /// Row r of W is all r % 7 + 1, and row t of X all 127 (t + 1). Y starts as NaNs.
+  static void expect_every_output(Context& on, std::size_t m, std::size_t n, std::size_t k) {
+    std::vector<std::byte> bytes = row_of<Format::Q4_0>(n * k / 32, 0x99, {half_one});
+    for (std::size_t block = 0; block < n * k / 32; ++block)
+      detail::write_half(&bytes[18 * block], static_cast<float>(block / (k / 32) % 7 + 1));
+    std::vector<float> x;
+    for (std::size_t t = 0; t < m; ++t) x.insert(x.end(), k, static_cast<float>(127 * (t + 1)));
+    const GuardedBuffer w(bytes), y(std::vector<std::byte>(m * n * sizeof(float), std::byte{0xFF}));
+
+    EXPECT_TRUE(
+        succeeded(multiply<Format::Q4_0>(on, {x.data(), m, k}, {Format::Q4_0, w.bytes(), n, k},
+                                         {y.floats(), m, n}, Activations::int8)));
+    std::size_t wrong = 0;
+    for (std::size_t i = 0; i < m * n; ++i)
+      wrong +=
+          !is_right(y.floats()[i], static_cast<float>(127 * (i / n + 1) * (i % n % 7 + 1) * k));
+    EXPECT_EQ(wrong, 0U) << m << " x " << n << " on " << on.threads() << " threads";
   }
 };
 
@@ -80,8 +100,8 @@ TEST_P(KnownAnswers, Basics) {
   const auto row = row_of<Format::Q4_0>(1, 0x99, {0x4000});
   const std::vector<float> x(32, 1.0F);
   float y = 0;
-  ASSERT_OK(multiply<Format::Q4_0>({x.data(), 1, 32}, {Format::Q4_0, row, 1, 32}, {&y, 1, 1},
-                                   Activations::f32));
+  ASSERT_OK(multiply<Format::Q4_0>(context(), {x.data(), 1, 32}, {Format::Q4_0, row, 1, 32},
+                                   {&y, 1, 1}, Activations::f32));
   EXPECT_EQ(y, 64.0F);
 }
 
@@ -93,8 +113,8 @@ TEST_P(KnownAnswers, TheOrderAndTrailerOfI2S) {
   x[32] = 127;
   for (const Activations activations : {Activations::int8, Activations::f32}) {
     float y = 0;
-    ASSERT_OK(multiply<Format::I2_S>({x.data(), 1, 128}, {Format::I2_S, tensor, 1, 128}, {&y, 1, 1},
-                                     activations));
+    ASSERT_OK(multiply<Format::I2_S>(context(), {x.data(), 1, 128}, {Format::I2_S, tensor, 1, 128},
+                                     {&y, 1, 1}, activations));
     EXPECT_FLOAT_EQ(y, 63.5F);
   }
 }
@@ -104,8 +124,9 @@ TEST_P(KnownAnswers, TheSideScaleOfNVFP4) {
   const std::vector<float> x(64, 127.0F);
   for (const Activations activations : {Activations::int8, Activations::f32}) {
     float y = 0;
-    ASSERT_OK(multiply<Format::NVFP4>({x.data(), 1, 64}, {Format::NVFP4, row, 1, 64, 0, 0.25F},
-                                      {&y, 1, 1}, activations));
+    ASSERT_OK(multiply<Format::NVFP4>(context(), {x.data(), 1, 64},
+                                      {Format::NVFP4, row, 1, 64, 0, 0.25F}, {&y, 1, 1},
+                                      activations));
     EXPECT_FLOAT_EQ(y, 2032.0F);
   }
 }
@@ -150,12 +171,27 @@ TEST_P(KnownAnswers, EmptyBlocks) {
   }
 }
 
+TEST_P(KnownAnswers, RaggedEdges) {
+  for (const std::size_t m : {1U, 17U, 33U}) {
+    for (const std::size_t n : {1U, 7U, 9U, 17U}) expect_every_output(context(), m, n, 288);
+  }
+  expect_every_output(context(), 1, 151669, 32);
+}
+
+TEST_P(KnownAnswers, ThreadEdges) {
+  for (const unsigned threads : {1U, 2U, 3U, 5U, 16U, 17U, 65U}) {
+    auto on = Context::create({threads, GetParam()});
+    ASSERT_OK(on.status());
+    for (const std::size_t n : {16U, 72U}) expect_every_output(*on, 3, n, 8192);
+  }
+}
+
 TEST_P(KnownAnswers, KAgainstTheBlock) {
   const std::vector<std::byte> bytes(1000);
   const std::vector<float> x(288);
   float y = 0;
-  EXPECT_EQ(multiply<Format::Q4_K>({x.data(), 1, 288}, {Format::Q4_K, bytes, 1, 288}, {&y, 1, 1},
-                                   Activations::automatic)
+  EXPECT_EQ(multiply<Format::Q4_K>(context(), {x.data(), 1, 288}, {Format::Q4_K, bytes, 1, 288},
+                                   {&y, 1, 1}, Activations::automatic)
                 .message(),
             "Q4_K needs K to be a multiple of 256, got 288");
 }
