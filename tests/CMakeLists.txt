@@ -1,6 +1,8 @@
 bitmill_need_gtest()
+bitmill_need_eigen()
 include(GoogleTest)
 
+# bitmill_test(<name> SOURCES <files>... [LIBRARIES <targets>...] [PREFIX <of its tests' names>])
 function(bitmill_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
@@ -8,12 +10,28 @@ function(bitmill_test name)
   target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data"
                                              BITMILL_SAMPLE="${PROJECT_SOURCE_DIR}/examples/sample.gguf")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} bitmill_own GTest::gtest_main)
-  gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+  if(NOT BITMILL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+    gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+    return()
+  endif()
+
+  # A process for each test would take longer to start than to run.
+  foreach(shard RANGE 4)
+    add_test(NAME ${name}/${shard} COMMAND ${name} --gtest_brief=1)
+    set_tests_properties(${name}/${shard} PROPERTIES
+                         ENVIRONMENT "GTEST_TOTAL_SHARDS=5;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
+endfunction()
+
+# Keeps clang-tidy from reading again what another target compiles.
+function(bitmill_repeats_sources)
+  set_target_properties(${ARGN} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 endfunction()
 
 add_library(bitmill_reference STATIC cpu/reference.cpp)
 target_include_directories(bitmill_reference PUBLIC .)
 target_link_libraries(bitmill_reference PUBLIC bitmill_own)
+set_target_properties(bitmill_reference PROPERTIES BITMILL_UNSANITIZED ON) # most of the tests' time
 
 bitmill_test(bitmill_tests
   SOURCES core/half_test.cpp core/rows_test.cpp
@@ -24,17 +42,21 @@ bitmill_test(bitmill_tests
           cpu/slices_test.cpp cpu/engine/projections_test.cpp cpu/engine/tasks_test.cpp
           ternary/dispatch_test.cpp ternary/products_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
-
-# For `./dev isas`, which builds it for other CPUs and runs it there.
-if(BITMILL_FAMILY_TESTS)
-  add_executable(bitmill_family_tests
-    cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
-  target_compile_definitions(bitmill_family_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-  target_link_libraries(bitmill_family_tests PRIVATE bitmill_reference bitmill_families GTest::gtest_main)
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_sources(bitmill_tests PRIVATE cpu/unaligned_moves_test.cpp)
 endif()
+
+# The kernels' tests alone, optimized, which `./dev isas` runs on emulated CPUs.
+add_executable(bitmill_kernel_tests EXCLUDE_FROM_ALL
+  cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
+target_compile_definitions(bitmill_kernel_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_link_libraries(bitmill_kernel_tests PRIVATE bitmill_reference bitmill_support GTest::gtest_main)
+bitmill_repeats_sources(bitmill_kernel_tests)
 
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
 bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})
+
+bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES gpu/tile_config_test.cpp gpu/dispatch_test.cpp)
 
 # Alone, because it replaces operator new.
 bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES bitmill_support)
@@ -42,7 +64,7 @@ bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES 
 # The tests' own code needs no speed, and compiles in half the time without it. A file that
 # instantiates kernels is the exception: the linker may pick its copies for all the others.
 if(NOT MSVC)
-  foreach(target bitmill_tests bitmill_gguf_tests bitmill_allocation_tests)
+  foreach(target bitmill_tests bitmill_gguf_tests bitmill_gpu_plan_tests bitmill_allocation_tests)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
   set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
@@ -50,10 +72,18 @@ if(NOT MSVC)
   include(flags/flags.cmake)
 endif()
 
+add_subdirectory(headers)
 add_subdirectory(eigen)
 if(UNIX)
   add_subdirectory(c)
+endif()
+# The harness is slow to compile, and switches stacks behind a sanitizer's back.
+if(UNIX AND NOT BITMILL_FAMILY_TESTS AND NOT BITMILL_SANITIZE)
   add_subdirectory(cuda)
+endif()
+
+if(BITMILL_FUZZ)
+  add_subdirectory(fuzz)
 endif()
 
 if(TARGET bitmill_demo)

@@ -19,11 +19,16 @@ target_include_directories(bitmill_prebuilt_codecs PUBLIC .)
 target_link_libraries(bitmill_prebuilt_codecs PUBLIC bitmill::bitmill)
 bitmill_compiled(bitmill_prebuilt_codecs)
 
-# All but the block formats' kernels, for builds that are slow to compile.
+# All but the block formats' kernels.
 add_library(bitmill_prebuilt_common STATIC EXCLUDE_FROM_ALL common.cpp)
 target_link_libraries(bitmill_prebuilt_common PUBLIC bitmill_prebuilt_codecs)
 bitmill_compiled(bitmill_prebuilt_common)
 
-add_library(bitmill_prebuilt STATIC EXCLUDE_FROM_ALL packed.cpp in_place.cpp)
+if(BITMILL_FAMILY_TESTS)
+  add_library(bitmill_prebuilt STATIC EXCLUDE_FROM_ALL families.cpp)
+  target_compile_definitions(bitmill_prebuilt PUBLIC BITMILL_FAMILY_TESTS)
+else()
+  add_library(bitmill_prebuilt STATIC EXCLUDE_FROM_ALL packed.cpp in_place.cpp)
+endif()
 target_link_libraries(bitmill_prebuilt PUBLIC bitmill_prebuilt_common)
 bitmill_compiled(bitmill_prebuilt)

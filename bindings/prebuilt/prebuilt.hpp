@@ -10,8 +10,15 @@ namespace bitmill {
 namespace detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
+#ifdef BITMILL_FAMILY_TESTS  // see families.cpp
+template <>
+KernelFinder finder_for<void>(Format);
+template <>
+KernelFinder packed_finder_for<void>(Format, Storage);
+#else
 extern template KernelFinder finder_for<void>(Format);
 extern template KernelFinder packed_finder_for<void>(Format, Storage);
+#endif
 extern template const TritKernels* find_trit_kernels<void>(Isa, TernaryChoice);
 extern template Status pack_range<void>(const PackPlan&, Range, std::span<std::byte>);
 extern template Status gather<void>(const RowTable&, std::span<const std::int32_t>,

@@ -6,6 +6,7 @@
 
 #include "gguf/fixture.hpp"
 #include "support/address_space_cap.hpp"
+#include "support/compiled_formats.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
@@ -22,7 +23,7 @@ constexpr std::size_t n = 300, k = 512;
 TEST(Allocation, NoneAfterTheFirstCallAtASize) {
   const auto x = random_floats(40 * k, 1);
   std::vector<float> y(40 * n);
-  for (const FormatInfo& info : formats()) {
+  for (const FormatInfo& info : compiled_formats()) {
     const auto bytes = random_weights(info.format, n, k, 2);
     auto context = Context::create({.threads = 2});
     const auto count_for_every_kernel = [&] {

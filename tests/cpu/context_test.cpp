@@ -73,16 +73,24 @@ TEST(Overrides, OptionsOutrankTheVariable) {
       refused(detail::resolve_isa(Isa::best, "sse9", supported).status(), {"BITMILL_ISA", "sse9"}));
 }
 
+void set_isa_variable(const char* value) {
+#ifdef _WIN32
+  _putenv_s("BITMILL_ISA", value);
+#else
+  setenv("BITMILL_ISA", value, 1);
+#endif
+}
+
 TEST(Overrides, CreateReadsTheVariable) {
   const char* outer = std::getenv("BITMILL_ISA");
   const std::string saved = outer != nullptr ? outer : "";
-  setenv("BITMILL_ISA", "portable", 1);
+  set_isa_variable("portable");
   EXPECT_EQ(Context::create()->isa(), Isa::portable);
-  setenv("BITMILL_ISA", "nonsense", 1);
+  set_isa_variable("nonsense");
   EXPECT_TRUE(refused(Context::create().status(), {"nonsense"}));
-  setenv("BITMILL_ISA", "", 1);
+  set_isa_variable("");
   EXPECT_EQ(Context::create()->isa(), supported_isas().back());
-  setenv("BITMILL_ISA", saved.c_str(), 1);
+  set_isa_variable(saved.c_str());
 }
 
 TEST(ThreadCounts, AreAsAskedUpToTheLimit) {

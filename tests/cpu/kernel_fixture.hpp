@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "cpu/reference.hpp"
+#include "support/compiled_formats.hpp"
 #include "support/guarded_buffer.hpp"
-#include "support/kernels.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
@@ -48,8 +48,7 @@ class KernelFixture : public OnIsa,
   std::vector<float> product(MatrixView<const float> x, const WeightsView& w,
                              Activations activations) {
     std::vector<float> y(x.rows * w.rows, not_a_number);
-    EXPECT_TRUE(succeeded(
-        multiply(context(), detail::as_batch(x), w, {y.data(), 1, x.rows, w.rows}, activations)));
+    EXPECT_TRUE(succeeded(matmul(context(), x, w, {y.data(), x.rows, w.rows}, {activations})));
     expect_same_when_packed(context(), detail::as_batch(x), w, activations, y);
     return y;
   }
@@ -65,7 +64,7 @@ class KernelFixture : public OnIsa,
       const auto packed = pack_into(w, memory.bytes(), {expand});
       ASSERT_OK(packed.status());
       std::vector<float> again(y.size(), -1.0F);
-      ASSERT_OK(multiply(on, x, *packed, {again.data(), x.batch, x.seq, w.rows}, activations));
+      ASSERT_OK(matmul(on, x, *packed, {again.data(), x.batch, x.seq, w.rows}, {activations}));
       EXPECT_EQ(std::memcmp(again.data(), y.data(), y.size() * sizeof(float)), 0)
           << (expand ? "expanded" : "packed");
     }

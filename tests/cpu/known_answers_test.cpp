@@ -6,6 +6,7 @@
 #include <cmath>
 #include <vector>
 
+#include "support/compiled_formats.hpp"
 #include "support/flush_to_zero.hpp"
 #include "support/guarded_buffer.hpp"
 #include "support/test_helpers.hpp"
@@ -73,6 +74,7 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
 
   template <Format F>
   void expect(const std::vector<std::byte>& row, float value, float answer) {
+    if (!is_compiled(F)) GTEST_SKIP() << "this build leaves out " << name(F);
     for (const float y : results<F>(row, value)) ASSERT_PRED2(is_right, y, answer);
   }
 

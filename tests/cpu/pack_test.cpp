@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "support/compiled_formats.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
@@ -71,7 +72,8 @@ TEST_P(Pack, TakesAnyRangesFromSeveralThreads) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Pack, all_formats(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, Pack, testing::ValuesIn(compiled_formats()),
+                         testing::PrintToStringParamName());
 
 TEST(Packing, KeepsRowsThatStraddleBlocksAndTheirTrailer) {
   const std::size_t rows = 24, cols = 208;

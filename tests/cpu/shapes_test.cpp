@@ -45,7 +45,7 @@ class Shapes : public KernelFixture {
     for (const Activations activations : both_activations) {
       const GuardedBuffer y_buffer(y_at.scatter({}), p.guard, p.misalignment);
       const auto x_view = x_at.view<const float>(x_buffer.floats());
-      ASSERT_OK(multiply(on, x_view, w, y_at.view(y_buffer.floats()), activations));
+      ASSERT_OK(matmul(on, x_view, w, y_at.view(y_buffer.floats()), {activations}));
       const auto y = y_at.gather(y_buffer.bytes());
       expect_same_when_packed(on, x_view, w, activations, y, p.misalignment);
       EXPECT_TRUE(agrees(y, reference::multiply({x.data(), p.batch * p.seq, p.k}, w, activations)));
@@ -128,8 +128,8 @@ TEST_P(Shapes, EveryThreadCountGivesTheSameBits) {
         for (const std::size_t m : {1U, 3U}) {
           auto& y = results.emplace_back(m * n, not_a_number);
           const auto rows = std::span(bytes).first(n * *row_bytes(info().format, k));
-          ASSERT_OK(multiply(*on, {x.data(), 1, m, k}, WeightsView{info().format, rows, n, k},
-                             {y.data(), 1, m, n}, activations));
+          ASSERT_OK(matmul(*on, {x.data(), m, k}, {info().format, rows, n, k}, {y.data(), m, n},
+                           {activations}));
         }
       }
     }

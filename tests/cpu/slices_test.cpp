@@ -69,7 +69,8 @@ TEST_P(PartsOfWeights, RowsByIndexAreThoseOfDequantize) {
   check(*pack(w, {true}));
 }
 
-INSTANTIATE_TEST_SUITE_P(, PartsOfWeights, all_formats(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, PartsOfWeights, testing::ValuesIn(compiled_formats()),
+                         testing::PrintToStringParamName());
 
 TEST(Slices, OfRowsThatStartWithinBlocksKeepTheTrailersScale) {
   const std::size_t n = 12, k = 96;  // four rows fill three blocks

@@ -88,11 +88,11 @@ TEST_F(EigenMatmul, CopiesNoVectorAndTakesItAsOneToken) {
 }
 
 TEST_F(EigenMatmul, TakesAColumnAsTokensWhereKIsOne) {
-  const float three = 3;
+  const Eigen::half three(3.0F);
   const VectorXf tokens = x.col(0);
   VectorXf out(m);
   ASSERT_OK(matmul(context(), tokens,
-                   WeightsView{Format::F32, std::as_bytes(std::span(&three, 1)), 1, 1}, out));
+                   WeightsView{Format::F16, std::as_bytes(std::span(&three, 1)), 1, 1}, out));
   EXPECT_TRUE(out == 3 * tokens);
 }
 

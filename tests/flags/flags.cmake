@@ -1,7 +1,14 @@
-# The library under compiler flags that users really pass.
+# The library under compiler flags that users really pass, and so without sanitizers.
 
-foreach(level O0 Ofast)
+set(levels O0 Ofast)
+if(BITMILL_SANITIZE MATCHES "address|undefined")
+  list(APPEND levels O2) # that build's own kernels are not those of a plain -O2
+endif()
+
+foreach(level ${levels})
   bitmill_test(bitmill_${level}_tests PREFIX ${level}. SOURCES cpu/known_answers_test.cpp)
+  set_target_properties(bitmill_${level}_tests PROPERTIES BITMILL_UNSANITIZED ON)
+  bitmill_repeats_sources(bitmill_${level}_tests)
   target_compile_definitions(bitmill_${level}_tests PRIVATE OWN_KERNELS)
   target_compile_options(bitmill_${level}_tests PRIVATE -${level})
   target_link_options(bitmill_${level}_tests PRIVATE -${level}) # -Ofast links in flush-to-zero
@@ -15,10 +22,12 @@ endif()
 foreach(variant plain avx2 avx512f)
   add_library(bitmill_with_${variant} OBJECT flags/unit.cpp)
   target_link_libraries(bitmill_with_${variant} PRIVATE bitmill_own)
+  set_target_properties(bitmill_with_${variant} PROPERTIES BITMILL_UNSANITIZED ON)
 endforeach()
 target_compile_definitions(bitmill_with_plain PRIVATE UNIT=plain_unit)
 
 foreach(flag avx2 avx512f)
+  bitmill_repeats_sources(bitmill_with_${flag})
   target_compile_options(bitmill_with_${flag} PRIVATE -m${flag})
   target_compile_definitions(bitmill_with_${flag} PRIVATE UNIT=flagged_unit)
   set(plain $<TARGET_OBJECTS:bitmill_with_plain>)

@@ -1,4 +1,4 @@
-# libFuzzer targets, for a clang build whose flags hold -fsanitize=address,undefined.
+# libFuzzer targets, for a clang build with BITMILL_SANITIZE=address,undefined.
 # docs/limits.md says how to run them for longer.
 
 # Each test is a short run from a fixed seed. Unoptimized, the kernels compile six times as fast.

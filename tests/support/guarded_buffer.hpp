@@ -1,14 +1,11 @@
 #pragma once
 
-#include <sys/mman.h>
-#include <unistd.h>
-
+#include <algorithm>
 #include <cstddef>
-#include <cstdlib>
-#include <cstring>
 #include <span>
 
 #include "bitmill/core/checked.hpp"
+#include "support/pages.hpp"
 
 namespace bitmill::support {
 
@@ -20,20 +17,18 @@ class GuardedBuffer {
   /// `gap` bytes lie between the copy and that page, to give it any alignment.
   GuardedBuffer(std::span<const std::byte> contents, Guard guard = Guard::after,
                 std::size_t gap = 0) {
-    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t page = pages::size();
     const std::size_t open = detail::round_up(contents.size() + gap, page);
-    void* pages = mmap(nullptr, open + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages == MAP_FAILED) std::abort();
-    mapping_ = {static_cast<std::byte*>(pages), open + 2 * page};
-    if (mprotect(mapping_.data() + page, open, PROT_READ | PROT_WRITE) != 0) std::abort();
+    mapping_ = pages::reserve(open + 2 * page);
+    pages::open(mapping_.subspan(page, open));
     bytes_ = mapping_.subspan(page + (guard == Guard::before ? gap : open - gap - contents.size()),
                               contents.size());
-    std::memcpy(bytes_.data(), contents.data(), contents.size());
+    std::copy(contents.begin(), contents.end(), bytes_.begin());
   }
 
   GuardedBuffer(const GuardedBuffer&) = delete;
   GuardedBuffer& operator=(const GuardedBuffer&) = delete;
-  ~GuardedBuffer() { munmap(mapping_.data(), mapping_.size()); }
+  ~GuardedBuffer() { pages::release(mapping_); }
 
   std::span<std::byte> bytes() const { return bytes_; }
   float* floats() const { return reinterpret_cast<float*>(bytes_.data()); }

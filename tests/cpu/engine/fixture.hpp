@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "support/compiled_formats.hpp"
 #include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
@@ -56,6 +57,7 @@ inline constexpr Kind kinds[] = {{Format::Q4_K, Kept::packed},       {Format::Q6
 class Layer {
  public:
   Layer(Kind kind, std::size_t n, std::size_t k, unsigned seed) {
+    kind.format = compiled_like(kind.format);
     if (kind.kept == Kept::ternary || kind.kept == Kept::sparse_ternary) {
       ternary_.emplace(
           *random_trits(n, k, kind.kept == Kept::ternary ? 0.4 : 0.97, 0, seed).weights());

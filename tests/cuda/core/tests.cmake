@@ -1,7 +1,3 @@
-bitmill_test(bitmill_gpu_plan_tests PREFIX gpu.
-             SOURCES ../gpu/tile_config_test.cpp ../gpu/dispatch_test.cpp)
-target_compile_options(bitmill_gpu_plan_tests PRIVATE -O0)
-
 bitmill_cuda_tests(core front_test.cpp
                    EMULATED machines_test.cpp planted_bugs_test.cpp
                    DEVICE driver_test.cpp)

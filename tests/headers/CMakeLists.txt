@@ -1,0 +1,27 @@
+# Each public header compiles alone, without exceptions or RTTI, and on Windows after <windows.h>.
+set(root ${PROJECT_SOURCE_DIR}/include)
+file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/bitmill/*.hpp)
+list(APPEND headers bitmill/gpu/tile_config.hpp bitmill/gpu/dispatch.hpp bitmill.h)
+
+add_library(bitmill_headers OBJECT)
+target_include_directories(bitmill_headers PRIVATE . ${PROJECT_SOURCE_DIR}/bindings/c/include)
+target_link_libraries(bitmill_headers PRIVATE bitmill_own Eigen3::Eigen)
+bitmill_repeats_sources(bitmill_headers)
+if(NOT MSVC)
+  target_compile_options(bitmill_headers PRIVATE -O0 -fno-exceptions -fno-rtti)
+endif()
+
+function(bitmill_compile_includes)
+  string(MAKE_C_IDENTIFIER "${ARGN}" name)
+  list(TRANSFORM ARGN REPLACE ".+" "#include <\\0>\n")
+  string(JOIN "" text ${ARGN})
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "${text}")
+  target_sources(bitmill_headers PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+endfunction()
+
+foreach(header ${headers})
+  bitmill_compile_includes(${header})
+  if(WIN32)
+    bitmill_compile_includes(windows_sdk.hpp ${header})
+  endif()
+endforeach()

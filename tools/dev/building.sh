@@ -1,0 +1,46 @@
+# Installing, building and testing: what every command of ./dev is made of.
+
+jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
+open_mpi=(libopenmpi-dev openmpi-bin)
+settings=() # for CMake, beyond a preset's own
+launcher=() # of CTest
+
+# need PACKAGE...
+need() {
+  command -v apt-get >/dev/null || return 0 # elsewhere CMake fetches the libraries
+  local package missing=() as_root=()
+  for package in g++ cmake ninja-build git ca-certificates libxsimd-dev libeigen3-dev "$@"; do
+    [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *" installed"* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  echo "dev: installing ${missing[*]}" >&2
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update -qq || true # one dead source should not stop the others
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# need_python PIP_ARGUMENT...
+need_python() {
+  need python3-venv
+  python3 -m venv "$root/build/venv"
+  "$root/build/venv/bin/pip" install -q "$@"
+}
+
+# configure PRESET
+configure() {
+  cmake -S "$root" --preset "$1" --log-level=WARNING ${settings[@]+"${settings[@]}"} >/dev/null
+}
+
+# build PRESET [TARGET...]
+build() {
+  configure "$1"
+  cmake --build "$root/build/$1" --parallel "$jobs" --target "${2:-all}" "${@:3}" >&2
+}
+
+# run_tests PRESET [CTEST OPTION...]
+run_tests() {
+  ${launcher[@]+"${launcher[@]}"} ctest --test-dir "$root/build/$1" --parallel "$jobs" \
+    --output-on-failure --no-tests=error "${@:2}"
+}

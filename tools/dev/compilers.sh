@@ -1,0 +1,40 @@
+# ./dev asan, tsan, windows and matrix: the tests under other compilers and under sanitizers.
+
+# sanitized_tests PRESET CLANG_VERSION [CTEST OPTION...]
+sanitized_tests() {
+  need libgtest-dev "clang-$2" "libclang-rt-$2-dev"
+  build "$1"
+  # A sanitizer needs fixed ranges of addresses, which a kernel that randomizes widely may hand out.
+  local launcher=()
+  if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
+  run_tests "$1" "${@:3}"
+}
+
+test_on_windows() {
+  need g++-mingw-w64-x86-64-posix googletest wine wine64
+  # Debian has xsimd in /usr/include, whose other headers MinGW must not see.
+  mkdir -p "$root/build/xsimd/include"
+  ln -sfn /usr/include/xsimd "$root/build/xsimd/include/xsimd"
+  build windows
+
+  # No installers, menus or debugger. Wine's services start before the tests, or CTest would wait
+  # for them to close a test's output.
+  (
+    export WINEPREFIX=$root/build/wine WINEDEBUG=-all
+    export WINEDLLOVERRIDES='mscoree,mshtml,winemenubuilder.exe,winedbg.exe='
+    mkdir -p "$WINEPREFIX"
+    trap 'wineserver --kill || true' EXIT
+    { wineserver --persistent && wine wineboot; } &>"$root/build/wine.log" ||
+      { cat "$root/build/wine.log" && exit 1; }
+    run_tests windows "$@"
+  )
+}
+
+# The presets' own trees serve, so the next family build compiles anew.
+test_all_formats() {
+  settings=(-DBITMILL_FAMILY_TESTS=OFF)
+  sanitized_tests asan 14
+  sanitized_tests tsan 19
+  test_on_windows
+  test_other_cpus
+}

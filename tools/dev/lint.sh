@@ -1,0 +1,28 @@
+# ./dev lint: formatters and linters. It builds nothing.
+
+# tidy PRESET [FILE PATTERN...]
+tidy() {
+  local log=$root/build/clang-tidy.log
+  run-clang-tidy -p "$root/build/$1" -j "$jobs" -quiet "${@:2}" >"$log" 2>&1 ||
+    { cat "$log" && return 1; }
+}
+
+lint() {
+  need libgtest-dev libbenchmark-dev clang clang-format clang-tidy libomp-dev "${open_mpi[@]}"
+  cd "$root"
+  git ls-files -z '*.hpp' '*.inl' '*.cpp' '*.c' '*.cu' '*.h' |
+    xargs -0 clang-format --dry-run --Werror
+
+  need_python -r tools/requirements.txt -r tools/requirements-bench.txt -r tools/requirements-lint.txt
+  build/venv/bin/ruff check
+  build/venv/bin/ruff format --check
+  build/venv/bin/mypy tools
+
+  # That tree has the kernels of all formats, so the file that has fewer is read apart.
+  configure tidy
+  clang-tidy --quiet -p build/tidy --extra-arg=-DBITMILL_FAMILY_TESTS bindings/prebuilt/families.cpp &
+  local families=$!
+  tidy tidy
+  wait "$families"
+  echo "dev: lint is clean"
+}
