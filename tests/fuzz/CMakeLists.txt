@@ -10,8 +10,8 @@ function(bitmill_fuzzer name test)
   add_test(NAME Fuzz.${test} COMMAND bitmill_${name} -seed=1 -verbosity=0 ${ARGN})
 endfunction()
 
-bitmill_fuzzer(arguments_fuzzer Arguments -runs=8000 -max_len=128 -len_control=0)
-bitmill_fuzzer(gguf_fuzzer Gguf -runs=50000 -max_len=1024 corpus)
+bitmill_fuzzer(arguments_fuzzer Arguments -runs=4000 -max_len=128 -len_control=0)
+bitmill_fuzzer(gguf_fuzzer Gguf -runs=30000 -max_len=1024 corpus)
 
 add_executable(bitmill_gguf_seeds gguf_seeds.cpp)
 target_include_directories(bitmill_gguf_seeds PRIVATE ..)

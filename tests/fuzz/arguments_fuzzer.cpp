@@ -5,7 +5,9 @@
 
 #include <fuzzer/FuzzedDataProvider.h>
 
+#include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 #include <vector>
 
@@ -79,7 +81,7 @@ class Memory {
   bool is_untouched() const {
     static const std::vector<std::byte> fresh(4 * largest_buffer, filler);
     return std::ranges::all_of(buffers_, [](const auto& buffer) {
-      return std::equal(buffer.begin(), buffer.end(), fresh.begin());
+      return buffer.empty() || std::memcmp(buffer.data(), fresh.data(), buffer.size()) == 0;
     });
   }
 
@@ -143,7 +145,7 @@ void check(Dice& dice, const Floats& x, const Weights& w, const Floats& y, bool 
   require(status.ok() || !valid, "a valid call succeeds", status.message());
   require(valid || !status.message().empty(), "an invalid call is refused, with a message");
   for (const std::span<std::byte> run : output) {
-    if (valid) std::ranges::fill(run, Memory::filler);
+    if (valid) std::memset(run.data(), static_cast<int>(Memory::filler), run.size());
   }
   require(memory.is_untouched(), "only an accepted call writes, and only to its output");
 }
