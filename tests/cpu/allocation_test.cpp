@@ -1,5 +1,9 @@
 // When the library allocates, how much, and what happens when it cannot.
 
+#include "support/sanitizers.hpp"
+
+#ifndef BITMILL_UNDER_TSAN  // whose operator new cannot be replaced
+
 #include <limits>
 #include <string>
 #include <vector>
@@ -315,3 +319,5 @@ TEST(Contexts, ThatCannotStartAnyThreadSaySo) {
 
 }  // namespace
 }  // namespace bitmill::support
+
+#endif

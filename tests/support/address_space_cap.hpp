@@ -2,16 +2,10 @@
 
 #include <cstddef>
 
-// The sanitizers map memory of their own as they go, and die if they cannot.
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define BITMILL_SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define BITMILL_SANITIZED
-#endif
-#endif
+#include "support/sanitizers.hpp"
 
-#if defined(__linux__) && !defined(BITMILL_SANITIZED)
+// The sanitizers map memory of their own as they go, and die if they cannot.
+#if defined(__linux__) && !defined(BITMILL_UNDER_ASAN) && !defined(BITMILL_UNDER_TSAN)
 #define BITMILL_CAN_CAP
 #include <sys/mman.h>
 #include <sys/resource.h>
