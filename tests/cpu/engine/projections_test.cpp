@@ -208,7 +208,8 @@ TEST_F(ProjectionChecks, FindEveryOverlap) {
   EXPECT_TRUE(refused(second({.w = w, .y = y.view(), .bias = std::span(first.values).first(8)}),
                       {"projection 0", "overlaps a bias"}));
   Matrix<> floats{8, k};
-  const WeightsView written{Format::F32, std::as_bytes(std::span(floats.values)), 8, k};
+  const WeightsView written{compiled_like(Format::F32), std::as_bytes(std::span(floats.values)), 8,
+                            k};
   EXPECT_TRUE(
       refused(second({.w = w, .y = MatrixView<float>{floats.values.data(), 2, 8}, .gate = written}),
               {"overlaps W"}));
