@@ -80,10 +80,18 @@ class FloatMode {
  public:
 #if BITMILL_X86_64
   FloatMode() : state_(_mm_getcsr()) {}
-  void adopt() const { _mm_setcsr(state_); }
+  void adopt() const {
+#ifdef __MINGW32__
+    std::fesetround(rounding_);
+#endif
+    _mm_setcsr(state_);
+  }
 
  private:
   unsigned state_;
+#ifdef __MINGW32__
+  int rounding_ = std::fegetround();  // its lrint runs on the x87, which has a mode of its own
+#endif
 #else
   FloatMode() { std::fegetenv(&state_); }
   void adopt() const { std::fesetenv(&state_); }
