@@ -34,13 +34,14 @@ target_link_libraries(bitmill_reference PUBLIC bitmill_own)
 set_target_properties(bitmill_reference PROPERTIES BITMILL_UNSANITIZED ON) # most of the tests' time
 
 bitmill_test(bitmill_tests
-  SOURCES core/half_test.cpp core/rows_test.cpp
+  SOURCES ternary/products_test.cpp # first, so that the linker picks its optimized copies
+          core/half_test.cpp core/rows_test.cpp
           formats/dequantize_test.cpp formats/quantize_test.cpp formats/registry_test.cpp
           cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
           cpu/pack_test.cpp cpu/straddling_test.cpp cpu/thread_pool_test.cpp
           cpu/slices_test.cpp cpu/engine/projections_test.cpp cpu/engine/tasks_test.cpp
-          ternary/dispatch_test.cpp ternary/products_test.cpp ternary/weights_test.cpp
+          ternary/dispatch_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_sources(bitmill_tests PRIVATE cpu/unaligned_moves_test.cpp)
@@ -61,14 +62,14 @@ bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES gpu/tile_config_test.cpp
 # Alone, because it replaces operator new.
 bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES bitmill_support)
 
-# The tests' own code needs no speed, and compiles in half the time without it. A file that
-# instantiates kernels is the exception: the linker may pick its copies for all the others.
+# Most tests' own code needs no speed, and compiles in half the time without it. The exceptions
+# build large matrices, or instantiate kernels, whose copies the linker may pick for all the others.
 if(NOT MSVC)
   foreach(target bitmill_tests bitmill_gguf_tests bitmill_gpu_plan_tests bitmill_allocation_tests)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
   set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
-                              PROPERTIES COMPILE_OPTIONS -O2)
+                              ternary/products_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
   include(flags/flags.cmake)
 endif()
 
