@@ -91,9 +91,11 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
         succeeded(multiply<Format::Q4_0>(on, {x.data(), m, k}, {Format::Q4_0, w.bytes(), n, k},
                                          {y.floats(), m, n}, Activations::int8)));
     std::size_t wrong = 0;
-    for (std::size_t i = 0; i < m * n; ++i)
-      wrong +=
-          !is_right(y.floats()[i], static_cast<float>(127 * (i / n + 1) * (i % n % 7 + 1) * k));
+    for (std::size_t t = 0; t < m; ++t) {
+      for (std::size_t r = 0; r < n; ++r)
+        wrong +=
+            !is_right(y.floats()[t * n + r], static_cast<float>(127 * (t + 1) * (r % 7 + 1) * k));
+    }
     EXPECT_EQ(wrong, 0U) << m << " x " << n << " on " << on.threads() << " threads";
   }
 };
