@@ -22,7 +22,7 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
       BITMILL_UNROLL                                                      \
       for (Words & sum : sums) {                                          \
         codes = pinned(codes);                                            \
-        sum = Dot::add<false>(sum, codes, x, 0);                          \
+        sum = Dot::add<false, 10>(sum, codes, x, 0);                      \
       }                                                                   \
     }                                                                     \
     Words total = codes;                                                  \

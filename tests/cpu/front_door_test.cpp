@@ -140,7 +140,7 @@ TEST_F(FrontDoor, AutomaticMeansInt8ForBlocks) {
 TEST_F(FrontDoor, SaysWhichKernelItWouldUse) {
   const std::string isa(name(context().isa()));
   EXPECT_EQ(which_kernel(context(), 2, w)->name(), isa + "/int8/streaming");
-  EXPECT_EQ(which_kernel(context(), 1, w)->isa, detail::isa_for_one_token(context().isa()));
+  EXPECT_EQ(which_kernel(context(), 1, w)->isa, detail::isa_for_tokens(context().isa(), 1));
   EXPECT_EQ(which_kernel(context(), 512, w)->name(), isa + "/int8/blocked");
   EXPECT_EQ(which_kernel(context(), 512, w, {Activations::f32})->name(), isa + "/f32/blocked");
   EXPECT_EQ(which_kernel(context(), 1, {Format::F16, bytes, 2, k})->activations, Activations::f32);

@@ -50,6 +50,8 @@ inline int cpuid(unsigned leaf, unsigned subleaf, unsigned* eax, unsigned* ebx, 
 
 }  // namespace bitmill::support::model
 
+#define BITMILL_VNNI_IN_ASSEMBLY 0
+
 // NOLINTBEGIN(bugprone-reserved-identifier): they are the compiler's, on purpose
 #define _mm256_dpbusd_avx_epi32 ::bitmill::support::model::dpbusd
 #define _mm512_dpbusd_epi32 ::bitmill::support::model::dpbusd

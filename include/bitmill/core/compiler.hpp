@@ -18,6 +18,14 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_AARCH64 0
 #endif
 
+// So does VNNI. Its intrinsics need a target region, and the decoders, which are compiled outside
+// it, could not inline them.
+#if !defined(BITMILL_VNNI_IN_ASSEMBLY) && defined(__GNUC__)
+#define BITMILL_VNNI_IN_ASSEMBLY 1
+#elif !defined(BITMILL_VNNI_IN_ASSEMBLY)
+#define BITMILL_VNNI_IN_ASSEMBLY 0
+#endif
+
 #define BITMILL_PRAGMA(text) _Pragma(#text)
 
 // Decoders and microkernels are built from small functions and counted loops that must dissolve

@@ -18,6 +18,7 @@ struct Blocking {
   bool staged = false;    ///< Each step's columns of X are first copied side by side.
   bool trickles = false;  ///< See Trickle.
   std::size_t tokens = 0;
+  std::size_t padding = 0;  ///< Tokens more that need sums: see Method::pads.
   std::size_t rows = 0;
   std::size_t cols = 0;
   std::size_t rows_per_item = 0;  ///< The least that a thread claims.
@@ -71,6 +72,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
   if (plan.fused && m <= method.tile_tokens) {
     plan.rows = method.band_rows;
     plan.cols = k;
+
     plan.lookahead = kernels.bundle == 1 ? least_lookahead : bundle_lookahead;
   } else if (plan.streaming) {
     // A whole step ahead, so that the next one arrives while the tiles of this one are multiplied.
@@ -84,6 +86,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     plan.rows = block_rows(kernels);
     plan.lookahead = method.band_rows / kernels.bundle * w.stride;
   }
+  if (method.pads()) plan.padding = method.width_for(m) - m;
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
   return plan;
 }
@@ -91,7 +94,9 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
 /// Takes at least the memory that choose_blocking does for any M up to `m`.
 constexpr Blocking widest_blocking(const KernelSet& kernels, std::size_t m) {
   if (streams(m))
-    return {.tokens = m, .rows = (std::max)(kernels.fused.band_rows, kernels.from_panel.band_rows)};
+    return {.tokens = m,
+            .padding = kernels.fused.tile_tokens,
+            .rows = (std::max)(kernels.fused.band_rows, kernels.from_panel.band_rows)};
   const std::size_t most = most_tokens(kernels.token_bytes(kernels.panel_cols));
   return {.staged = kernels.quantize == nullptr,
           .tokens = (std::min)(m, round_up(most, kernels.from_panel.tile_tokens)),

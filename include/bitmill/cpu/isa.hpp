@@ -55,11 +55,12 @@ constexpr bool has_quad_dots(Isa isa) {
   return isa != Isa::portable && isa != Isa::avx2 && isa != Isa::avx512 && isa != Isa::neon;
 }
 
-/// The decoders are not compiled again for VNNI, so a kernel with one inside it cannot use VNNI.
-/// That is the kernel for a lone token, which waits for memory or for the decoder in any case.
-constexpr Isa isa_for_one_token(Isa isa) {
-  if (isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt) return Isa::avx512;
-  return isa == Isa::avx_vnni ? Isa::avx2 : isa;
+/// So few tokens wait for memory or for the decoder in any case, and have too few sums in flight to
+/// hide VNNI's latency. The set that it extends takes them, and the decoders are compiled less
+/// often.
+constexpr Isa isa_for_tokens(Isa isa, std::size_t m) {
+  if (m == 1 && (isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt)) return Isa::avx512;
+  return m <= 3 && isa == Isa::avx_vnni ? Isa::avx2 : isa;
 }
 
 struct IsaList {

@@ -46,6 +46,9 @@ inline constexpr std::size_t panel_budget = 16 * 1024;
 /// one.
 inline constexpr std::size_t streams_of_bundles = 4;
 
+/// In bytes: the longest of those turns, which is a block of Q6_K.
+inline constexpr std::size_t turn_lookahead = 3456;
+
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
 /// of X), each given from the band's first column.
 using Multiply = void(const Band& band, const std::byte* panel, const std::byte* const* tokens,
@@ -69,11 +72,15 @@ struct Method {
     }
   }
 
-  /// How many of the tokens that are left the next tile takes. The last two tiles share about
+  /// Without a tile for one token, a tile may be wider than the tokens that are left. It then
+  /// repeats the last, and needs room for the repeats' sums.
+  constexpr bool pads() const { return multiply[1] == nullptr; }
+
+  /// The width of the next tile, when some tokens are left. The last two tiles share about
   /// evenly, because a narrow one has too few sums in flight to fill the pipeline.
   constexpr std::size_t next_tile(std::size_t left) const {
     std::size_t width = (std::min)(tile_tokens, left <= tile_tokens ? left : (left + 1) / 2);
-    while (multiply[width] == nullptr) --width;
+    while (multiply[width] == nullptr) pads() ? ++width : --width;
     return width;
   }
 
@@ -83,8 +90,15 @@ struct Method {
 
   constexpr std::size_t tiles_for(std::size_t tokens) const {
     std::size_t tiles = 0;
-    for (; tokens != 0; tokens -= next_tile(tokens)) ++tiles;
+    for (std::size_t done = 0; done < tokens; done += next_tile(tokens - done)) ++tiles;
     return tiles;
+  }
+
+  /// Of all the tiles for some tokens.
+  constexpr std::size_t width_for(std::size_t tokens) const {
+    std::size_t width = 0;
+    while (width < tokens) width += next_tile(tokens - width);
+    return width;
   }
 
   /// Multiplies a band by `count` tokens, which `token_at(index)` finds.
@@ -94,7 +108,7 @@ struct Method {
     std::array<const std::byte*, max_tile_tokens> tile;
     for (std::size_t done = 0; done < count;) {
       const std::size_t width = next_tile(count - done);
-      for (std::size_t t = 0; t < width; ++t) tile[t] = token_at(done + t);
+      for (std::size_t t = 0; t < width; ++t) tile[t] = token_at((std::min)(done + t, count - 1));
       multiply[width](band, panel, tile.data(), sums + done * band_rows);
       done += width;
     }

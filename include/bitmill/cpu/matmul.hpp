@@ -51,7 +51,7 @@ Status multiply(Context& context, const Result<Operands>& in, Format format,
   if (in->y.empty()) return {};
   if (in->w.cols == 0) return clear(in->y);
 
-  const Isa isa = in->x.count == 1 ? isa_for_one_token(context.isa()) : context.isa();
+  const Isa isa = isa_for_tokens(context.isa(), in->x.count);
   const KernelSet& kernels = find_kernels(isa, *activations == Activations::int8);
   return with_sole_use(**state, [&] { return run(**state, *in, kernels); });
 }

@@ -36,7 +36,7 @@ inline Result<KernelInfo> describe_kernel(const Context& context, std::size_t m,
   if (Status shape = check_shape("X", m, k, max_cols); !shape.ok()) return shape;
   const auto activations = checked_activations(format, options);
   if (!activations.ok()) return activations.status();
-  return KernelInfo{m == 1 ? isa_for_one_token(context.isa()) : context.isa(), *activations,
+  return KernelInfo{isa_for_tokens(context.isa(), m), *activations,
                     streams(m) ? "streaming" : "blocked"};
 }
 

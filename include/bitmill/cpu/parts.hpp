@@ -28,7 +28,9 @@ struct Parts {
   std::size_t items() const { return items_down() * ceil_div(m, blocking.tokens); }
 
   std::size_t thread_bytes() const {
-    return sums_at() + round_up(blocking.tokens * blocking.rows * sizeof(float), cache_line);
+    return sums_at() +
+           round_up((blocking.tokens + blocking.padding) * blocking.rows * sizeof(float),
+                    cache_line);
   }
 
   Workspace workspace(std::byte* own) const {

@@ -85,7 +85,7 @@ class Product {
       const Range taken = rows.piece(rows.begin, stretch * width_);
       for (std::size_t row = taken.begin; row < taken.begin + stretch; ++row) {
         const BandRows band{row, stretch, (std::min)(width_, taken.size())};
-        std::fill_n(space_.sums, method_.band_rows * tokens.size(), 0.0F);
+        std::fill_n(space_.sums, method_.band_rows * (tokens.size() + blocking_.padding), 0.0F);
         for_each_step([&](Range cols) { multiply_band(tokens, band_of(band, cols), space_.sums); });
         for (std::size_t t = 0; t < tokens.size(); ++t)
           write_out(tokens.begin + t, band, space_.sums + t * method_.band_rows);

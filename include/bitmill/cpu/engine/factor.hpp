@@ -14,7 +14,7 @@ namespace bitmill::detail {
 /// What the choice of kernels depends on, besides the weights.
 struct Setting {
   Isa isa = Isa::portable;
-  bool one_token = false;  ///< Or one token that visits several experts.
+  std::size_t tokens = 0;  ///< One may visit several experts, and so count more than once in `m`.
   std::size_t m = 0;
   std::size_t threads = 1;
   MatmulOptions options{};
@@ -123,8 +123,7 @@ class Factor {
     const auto activations = checked_activations(format, setting.options);
     if (!activations.ok()) return activations.status();
     const KernelSet& kernels =
-        find(setting.one_token ? isa_for_one_token(setting.isa) : setting.isa,
-             *activations == Activations::int8);
+        find(isa_for_tokens(setting.isa, setting.tokens), *activations == Activations::int8);
     Factor factor;
     factor.w_ = w;
     factor.rows_ = rows;

@@ -41,10 +41,9 @@ class Job {
 
     // A lone token is one for each of its experts too, but X may have been prepared without
     // knowing.
-    const bool one_token =
-        x_.rows.count == 1 || (routes_ && routes_->ids.count == 1 && !x_.prepared);
-    const Setting setting{isa, one_token, routes_ ? routes_->visits() : x_.rows.count, threads,
-                          options};
+    const bool lone = routes_ && routes_->ids.count == 1 && !x_.prepared;
+    const Setting setting{isa, lone ? 1 : x_.rows.count,
+                          routes_ ? routes_->visits() : x_.rows.count, threads, options};
     for (; count_ < projections.size(); ++count_) {
       if (Status status = take_projection(projections[count_], setting); !status.ok())
         return error(status.code(), "projection ", count_, ": ", status.message());

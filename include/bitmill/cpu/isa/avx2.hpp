@@ -12,7 +12,11 @@ namespace avx2 {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
-inline constexpr bool fuses = true;
+struct FusedTiles {
+  using Dear = std::index_sequence<1>;
+  using Cheap = std::index_sequence<1, 2, 3>;
+  using Signed = std::index_sequence<1, 2, 3, 8>;
+};
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 3, 4>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 6>;
@@ -244,6 +248,7 @@ BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
 
 using ByteTiles = std::index_sequence<1, 2, 3, 4>;
 using TritTiles = std::index_sequence<1, 2, 4, 6>;
+using BitTiles = std::index_sequence<1>;
 using ListTiles = std::index_sequence<1, 2, 4, 8>;
 
 BITMILL_INLINE Words choose(Words mask, Words a, Words b) {

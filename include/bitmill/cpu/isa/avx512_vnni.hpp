@@ -4,17 +4,37 @@
 #include "bitmill/cpu/isa/avx512.hpp"
 
 BITMILL_AVX512_WARNINGS_OFF
-BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")
+BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace avx512::vnni {
 
 inline constexpr Dots quads = Dots::unsigned_quads;
-inline constexpr bool fuses = false;  // see isa_for_one_token
+// None for a lone token: see isa_for_tokens.
+struct FusedTiles {
+  using Dear = std::index_sequence<4, 8>;
+  using Cheap = std::index_sequence<4, 6, 8>;
+  using Signed = Cheap;
+};
 
 BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t step) {
-  return pinned(Words{_mm512_dpbusd_epi32(sums.v, codes.v, splat(x[step]).v)});
+#if BITMILL_VNNI_IN_ASSEMBLY
+  __asm__("vpdpbusd {%2, %1, %0|%0, %1, %2}" : "+v"(sums.v) : "v"(codes.v), "v"(splat(x[step]).v));
+  return sums;
+#else
+  return {_mm512_dpbusd_epi32(sums.v, codes.v, splat(x[step]).v)};
+#endif
 }
+
+#if BITMILL_VNNI_IN_ASSEMBLY
+BITMILL_INLINE Words dot_quads_once(Words sums, Words codes, const std::uint32_t* x,
+                                    std::size_t step) {
+  __asm__("vpdpbusd {%2%{1to16%}, %1, %0|%0, %1, %2%{1to16%}}"
+          : "+v"(sums.v)
+          : "v"(codes.v), "m"(x[step]));
+  return sums;
+}
+#endif
 
 BITMILL_INLINE Words multiply_ints(Words a, Words b) { return {_mm512_mullo_epi32(a.v, b.v)}; }
 

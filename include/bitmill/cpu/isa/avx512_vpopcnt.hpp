@@ -23,8 +23,7 @@ struct Target : vnni::Target {
   template <TernaryKernel Kernel>
   static const TritKernels& trit_kernels(Activations activations) {
     if constexpr (Kernel == TernaryKernel::popcount) {
-      static constexpr TritKernels bits =
-          make_bit_kernels(multiply_bits<Later<LaneCounts, Kernel>>);
+      static constexpr TritKernels bits = make_bit_kernels<Later<LaneCounts, Kernel>>(BitTiles());
       return bits;
     }
     return vnni::Target::trit_kernels<Kernel>(activations);

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "bitmill/cpu/isa/avx2.hpp"
+#include "bitmill/cpu/isa/portable.hpp"
 
-BITMILL_TARGET_BEGIN("avx2,fma,f16c,avxvnni")
+BITMILL_TARGET_BEGIN("avx2,fma,f16c")
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace avx2::vnni {
 
 inline constexpr Dots quads = Dots::unsigned_quads;
-inline constexpr bool fuses = false;  // see isa_for_one_token
+using FusedTiles = portable::FusedTiles;  // none: see isa_for_tokens
 
 // It takes ten sums to hide the latency of the dot product.
 template <bool OneRun>
@@ -17,7 +18,14 @@ using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ByteTiles = std::index_sequence<1, 2, 4, 6>;
 
 BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t step) {
-  return pinned(Words{_mm256_dpbusd_avx_epi32(sums.v, codes.v, splat(x[step]).v)});
+#if BITMILL_VNNI_IN_ASSEMBLY
+  __asm__("%{vex%} vpdpbusd {%2, %1, %0|%0, %1, %2}"
+          : "+x"(sums.v)
+          : "x"(codes.v), "x"(splat(x[step]).v));
+  return sums;
+#else
+  return {_mm256_dpbusd_avx_epi32(sums.v, codes.v, splat(x[step]).v)};
+#endif
 }
 
 BITMILL_INLINE Words multiply_ints(Words a, Words b) { return {_mm256_mullo_epi32(a.v, b.v)}; }

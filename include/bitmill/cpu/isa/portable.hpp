@@ -25,7 +25,11 @@ using Batch = xsimd::batch<T, Arch>;
 
 inline constexpr std::size_t lanes = Batch<float>::size;
 inline constexpr std::size_t panel_vectors = bundle_rows / lanes;
-inline constexpr bool fuses = false;
+struct FusedTiles {
+  using Dear = std::index_sequence<>;
+  using Cheap = std::index_sequence<>;
+  using Signed = Cheap;
+};
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1>;
 using ColumnTiles = std::index_sequence<1, 2>;
@@ -279,6 +283,7 @@ BITMILL_INLINE void add_row_sums(const Floats* four, float* to) {
 
 using ByteTiles = std::index_sequence<1, 2>;
 using TritTiles = std::index_sequence<1, 2>;
+using BitTiles = std::index_sequence<1>;
 using ListTiles = std::index_sequence<1, 2, 4, 8>;
 
 BITMILL_INLINE Words xor3(Words a, Words b, Words c) { return a ^ b ^ c; }

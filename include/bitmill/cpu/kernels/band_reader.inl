@@ -49,6 +49,13 @@ class Trickler {
   std::uintptr_t due_;
 };
 
+/// Whether the kernels with a decoder inside prefetch a little with each strip. With vectors this
+/// wide, a block's prefetches would be more than the core can await at once.
+template <Format F, Storage S>
+inline constexpr bool prefetches_by_strip = lanes == bundle_rows &&
+                                            (S != Storage::plain ||
+                                             layout_of<F>.weights == 16 * lanes);
+
 /// One row a lane, a block at a time.
 template <Format F, Storage S>
 struct BlockReader {
@@ -74,6 +81,12 @@ struct BlockReader {
     prefetch<lanes * layout.bytes>(ahead + block * block_bytes);
   }
 
+  /// The same in pieces. The other streams take their turns in between, so it looks further.
+  BITMILL_INLINE void prefetch_for(std::size_t block, std::size_t strip) const {
+    constexpr std::size_t share = ceil_div(block_bytes, layout.weights / 16);
+    prefetch<share, Cache::l2>(ahead + turn_lookahead + block * block_bytes + strip * share);
+  }
+
   BITMILL_INLINE void decode(std::size_t block, auto& sink) const {
     const std::size_t at = block * block_bytes;
     const BundledBlocks<F, S> in{words + at, spare + at};
@@ -92,6 +105,13 @@ struct BlockReader<F, Storage::plain> {
   BITMILL_INLINE BlockReader(const Band& band, std::size_t first_row) : reader(band, first_row) {}
 
   BITMILL_INLINE void prefetch_for(std::size_t block) const { reader.prefetch_for(block); }
+
+  /// The same in pieces: a row for each strip, and two blocks further, as the last row comes late.
+  BITMILL_INLINE void prefetch_for(std::size_t block, std::size_t strip) const {
+    constexpr std::size_t bytes = layout_of<F>.bytes;
+    const auto row = reinterpret_cast<std::uintptr_t>(reader.rows[strip]);
+    prefetch<bytes, Cache::l2>(row + (block + 2) * bytes + reader.lookahead);
+  }
 
   BITMILL_INLINE void decode(std::size_t block, auto& sink) const {
     Policy<F>::decode(Blocks{reader.rows, block * layout_of<F>.bytes}, sink);

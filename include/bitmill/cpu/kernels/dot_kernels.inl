@@ -6,20 +6,20 @@
 //
 //   Int8Tiles<one_run>, ByteTiles  the counts of tokens to compile the kernels for, from 1 to what
 //                                  fills the registers
-//   fuses                          whether to compile kernels for small M with each decoder
+//   FusedTiles                     the same for the kernels with a decoder inside. Each compiles it
+//                                  once more, so these are only the counts that pay well:
+//     ::Dear                       in place or with a codebook
+//     ::Cheap, ::Signed            packed, for biased codes and for signed ones
 
 // clang-format off
 #include "bitmill/cpu/kernels/int8_product.inl"
 #include "bitmill/cpu/kernels/ternary/bytes.inl"
 // clang-format on
 
-/// Each of these compiles the decoder once more, so there are only those that pay well: a few
-/// tokens with packed weights that need no codebook, and eight where codes are signed bytes.
 template <Format F, Storage S>
-using FusedTiles = std::conditional_t<
-    S == Storage::plain || (S == Storage::bundled && Expandable<F>), std::index_sequence<1>,
-    std::conditional_t<layout_of<F>.codes == Codes::int8 && BITMILL_X86_64,
-                       std::index_sequence<1, 2, 3, 8>, std::index_sequence<1, 2, 3>>>;
+using FusedTilesFor = std::conditional_t<
+    S == Storage::plain || (S == Storage::bundled && Expandable<F>), FusedTiles::Dear,
+    std::conditional_t<layout_of<F>.codes == Codes::int8, FusedTiles::Signed, FusedTiles::Cheap>>;
 
 template <Format F, Storage S, std::size_t... T>
 constexpr Method<Multiply> make_fused_method(std::index_sequence<T...>) {
@@ -30,7 +30,7 @@ constexpr Method<Multiply> make_fused_method(std::index_sequence<T...>) {
 template <Format F, Storage S>
 constexpr KernelSet make_decoding_kernels() {
   constexpr Layout layout = layout_of<F>;
-  constexpr CodeShape shape = shape_of(layout, Dot::kind);
+  constexpr CodeShape shape = shape_for<F>;
   static_assert(Dot::kind != Dots::pairs || fits_16_bits(shape.run, reach_of(layout)),
                 "a run overflows its 16-bit sums");
   static_assert(layout.max_code < 128, "dot_pairs would saturate");
@@ -48,14 +48,17 @@ constexpr KernelSet make_decoding_kernels() {
       .unpack = unpack_codes<F, S>,
       .panel_cols = cols,
       .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
-  if constexpr (fuses) set.fused = make_fused_method<F, S>(FusedTiles<F, S>());
+  set.fused = make_fused_method<F, S>(FusedTilesFor<F, S>());
+  // Tiles that pad are wide. Unless it has a codebook to read, a second costs less than a panel.
+  constexpr bool looks_up = Expandable<F> && S != Storage::expanded;
+  if (set.fused.pads()) set.fused_limit = set.fused.tile_tokens * (looks_up ? 1 : 2);
   return set;
 }
 
 template <Format F, Storage S, std::size_t... T>
 constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
   KernelSet set = make_decoding_kernels<F, S>();
-  set.from_panel = {panel_rows, {T...}, {multiply_codes<shape_of(layout_of<F>, Dot::kind), T>...}};
+  set.from_panel = {panel_rows, {T...}, {multiply_codes<shape_for<F>, T>...}};
   return set;
 }
 
@@ -65,7 +68,7 @@ constexpr TritKernels make_byte_kernels(std::index_sequence<T...>) {
           .round = round_token,
           .threshold = threshold_token<ByteWord>,
           .fused = {band_height, {T...}, {multiply_bytes_fused<T>...}},
-          .fused_limit = 12,
+          .fused_limit = (std::max)({std::size_t{12}, 2 * T...}),
           .from_panel = {band_height, {T...}, {multiply_bytes<T>...}},
           .unpack = unpack_bytes,
           .panel_cell_bytes = sizeof(ByteCell)};
@@ -76,7 +79,7 @@ struct Target {
   template <Format F, Storage S>
   static const KernelSet& kernels(bool int8) {
     if constexpr (layout_of<F>.codes != Codes::floats) {
-      constexpr bool one_run = shape_of(layout_of<F>, Dot::kind).runs() == 1;
+      constexpr bool one_run = shape_for<F>.runs() == 1;
       static constexpr KernelSet rounded = make_int8_kernels<F, S>(Int8Tiles<one_run>());
       if (int8) return rounded;
     }

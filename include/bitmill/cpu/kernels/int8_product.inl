@@ -1,8 +1,9 @@
 // Codes times 8-bit activations. Every kernel does its arithmetic in BlockSum, which is why a row
 // of Y has the same bits whichever of them computes it.
 
-/// The exact integer product of one block of `lanes` rows with one token.
-template <CodeShape S>
+/// The exact integer product of one block of `lanes` rows with one token, which meets so many
+/// `Vectors` of rows at a time.
+template <CodeShape S, std::size_t Vectors>
 class BlockSum {
  public:
   using Token = ActivationBlock<S>;
@@ -19,7 +20,7 @@ class BlockSum {
     constexpr std::size_t run_weights = Run * step_weights;
     const std::size_t within = (k + i * step_weights) % run_weights;
     if (S.runs() != 1 && within == 0) start_run<Run>(x, k / run_weights + i / Run);
-    sums_ = Dot::add<S.signed_codes>(sums_, codes, skip_bytes(x.words, k), i);
+    sums_ = Dot::add<S.signed_codes, Vectors>(sums_, codes, skip_bytes(x.words, k), i);
     if (S.runs() != 1 && within + step_weights == run_weights) add_run(sums_, group_scale);
   }
 
@@ -64,29 +65,40 @@ class BlockSum {
   Words total_;
 };
 
-/// The sink that multiplies codes as they are decoded, for blocks that are rounded in `Parts`.
-template <CodeShape S, std::size_t Parts, std::size_t Tokens>
-struct MultiplyingSink : BlockFactors<S> {
-  const ActivationBlock<S>* x[Tokens];
-  Floats* row_sums;
-  BlockSum<S> sums[Tokens];
+template <Format F>
+inline constexpr CodeShape shape_for = shape_of(layout_of<F>, Dot::kind);
 
-  BITMILL_INLINE MultiplyingSink(const std::byte* const* tokens, std::size_t block, Floats* to)
-      : row_sums(to) {
+/// The sink that multiplies one block's codes as they are decoded.
+template <Format F, Storage S, std::size_t Tokens>
+struct MultiplyingSink : BlockFactors<shape_for<F>> {
+  static constexpr CodeShape shape = shape_for<F>;
+  static constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
+
+  const BlockReader<F, S>& reader;
+  std::size_t block;
+  std::size_t strips_done = 0;
+  const ActivationBlock<shape>* x[Tokens];
+  Floats* row_sums;
+  BlockSum<shape, 1> sums[Tokens];
+
+  BITMILL_INLINE MultiplyingSink(const BlockReader<F, S>& from, std::size_t index,
+                                 const std::byte* const* tokens, Floats* to)
+      : reader(from), block(index), row_sums(to) {
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
-      x[t] = reinterpret_cast<const ActivationBlock<S>*>(tokens[t]) + block * Parts;
+      x[t] = reinterpret_cast<const ActivationBlock<shape>*>(tokens[t]) + block * parts;
       sums[t].start(*x[t]);
     }
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words group_scale) {
-    if (Parts != 1 && k != 0 && k % S.weights == 0) {
+    if constexpr (prefetches_by_strip<F, S>) reader.prefetch_for(block, strips_done++);
+    if (parts != 1 && k != 0 && k % shape.weights == 0) {
       finish();
       BITMILL_UNROLL
       for (std::size_t t = 0; t < Tokens; ++t) sums[t].start(*++x[t]);
     }
-    if constexpr (Parts != 1) k %= S.weights;
+    if constexpr (parts != 1) k %= shape.weights;
     BITMILL_UNROLL
     for (std::size_t i = 0; i < 4; ++i) {
       BITMILL_UNROLL
@@ -113,14 +125,12 @@ constexpr std::size_t fused_rows(Storage storage) {
 template <Format F, Storage S, std::size_t Tokens>
 BITMILL_INLINE void multiply_blocks(const BlockReader<F, S>& reader, Range blocks,
                                     const std::byte* const* tokens, float* sums) {
-  constexpr CodeShape shape = shape_of(layout_of<F>, Dot::kind);
   Floats row_sums[Tokens];
   BITMILL_UNROLL
   for (std::size_t t = 0; t < Tokens; ++t) row_sums[t] = load_floats(sums + t * fused_rows(S));
   for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
-    if constexpr (S == Storage::plain) reader.prefetch_for(block);
-    MultiplyingSink<shape, layout_of<F>.weights / shape.weights, Tokens> sink(tokens, block,
-                                                                              row_sums);
+    if constexpr (S == Storage::plain && !prefetches_by_strip<F, S>) reader.prefetch_for(block);
+    MultiplyingSink<F, S, Tokens> sink(reader, block, tokens, row_sums);
     reader.decode(block, sink);
     sink.finish();
   }
@@ -146,9 +156,11 @@ void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
                            turn * bytes * bundle_rows / 2;
     for (std::size_t first = 0; first < all.end; first += turn) {
       for (std::size_t row = 0; row < band.rows * bundle_rows; row += lanes, ahead += share) {
-        BITMILL_UNROLL
-        for (std::size_t i = 0; i < streams_of_bundles; ++i)
-          prefetch<share>(ahead + i * band.row_distance);
+        if constexpr (!prefetches_by_strip<F, S>) {
+          BITMILL_UNROLL
+          for (std::size_t i = 0; i < streams_of_bundles; ++i)
+            prefetch<share>(ahead + i * band.row_distance);
+        }
         (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(band, row), all.piece(first, turn),
                                         x.data(), sums + row);
       }
@@ -160,7 +172,7 @@ void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
 template <CodeShape S, std::size_t Tokens>
 struct BlockTile {
   const ActivationBlock<S>* x[Tokens];
-  BlockSum<S> sums[Tokens * panel_vectors];
+  BlockSum<S, panel_vectors> sums[Tokens * panel_vectors];
 
   BITMILL_INLINE BlockTile(const std::byte* const* tokens, std::size_t block) {
     BITMILL_UNROLL

@@ -7,8 +7,9 @@
 struct Dot {
   static constexpr Dots kind = Dots::pairs;
 
-  /// Adds the products of `codes` with the four bytes of `x[step]`.
-  template <bool SignedCodes>
+  /// Adds the products of `codes` with the four bytes of `x[step]`, which so many
+  /// `Vectors` of codes meet.
+  template <bool SignedCodes, std::size_t Vectors>
   static BITMILL_INLINE Words add(Words sums, Words codes, const std::uint32_t* x,
                                   std::size_t step) {
     const Words activations = splat(x[step]);

@@ -5,14 +5,24 @@
 //   dot_quads(sums, codes, x, step)   as Dot::add; `x` has whole runs of four words
 //   multiply_ints(a, b)               wrapping
 
+/// For an `x[step]` that meets just one vector. This is a template so that an instruction set's own
+/// version, which reads it straight from memory, is preferred.
+template <class = void>
+BITMILL_INLINE Words dot_quads_once(Words sums, Words codes, const std::uint32_t* x,
+                                    std::size_t step) {
+  return (dot_quads)(sums, codes, x, step);
+}
+
 struct Dot {
   static constexpr Dots kind = quads;
 
-  template <bool SignedCodes>
+  template <bool SignedCodes, std::size_t Vectors>
   static BITMILL_INLINE Words add(Words sums, Words codes, const std::uint32_t* x,
                                   std::size_t step) {
     if constexpr (SignedCodes && kind == Dots::unsigned_quads) codes = codes ^ splat_byte(0x80);
-    return (dot_quads)(sums, codes, x, step);  // this namespace's, not that of Words
+    // The parentheses pick this namespace's functions, not those of the one that has Words.
+    if constexpr (Vectors == 1) return (dot_quads_once)(sums, codes, x, step);
+    return (dot_quads)(sums, codes, x, step);
   }
 
   static BITMILL_INLINE Words total(Words sums) { return sums; }

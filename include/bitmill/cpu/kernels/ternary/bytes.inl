@@ -10,6 +10,7 @@ struct ByteTokens {
   std::uint32_t corrections[Tokens] = {};
 
   BITMILL_INLINE void visit(const std::byte* const* tokens, const Visit& at) {
+    if constexpr (Tokens > 6) BITMILL_FORGET_MEMORY();  // or g++ keeps `tokens` in vector registers
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
       words[t] = reinterpret_cast<const ByteWord*>(tokens[t] + at.word);
@@ -22,7 +23,7 @@ struct ByteTokens {
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
       sums[t * band_vectors] =
-          Dot::add<false>(sums[t * band_vectors], codes, words[t]->codes, step);
+          Dot::add<false, band_vectors>(sums[t * band_vectors], codes, words[t]->codes, step);
     }
   }
 };

@@ -1,6 +1,7 @@
 // The kernels for TernaryWeights. They need these operations beyond those of ../kernels.inl:
 //
 //   TritTiles                  the counts of tokens to compile the float kernel for
+//   BitTiles                   the same for the popcount kernel
 //   ListTiles                  the counts of vectors of tokens for index lists: powers of 2
 //   choose(mask, a, b), xor3(a, b, c), majority(a, b, c)      bit by bit
 //   count_bits(words)          in each byte
@@ -28,14 +29,6 @@ constexpr TritKernels make_trit_kernels(std::index_sequence<T...>) {
           .from_panel = {band_height, {T...}, {multiply_trits<T>...}},
           .unpack = unpack_trits,
           .panel_cell_bytes = sizeof(FloatCell)};
-}
-
-constexpr TritKernels make_bit_kernels(MultiplyTrits* multiply) {
-  return {.form = TokenForm::bits,
-          .threshold = threshold_token<BitWord>,
-          .from_panel = {band_height, {1}, {multiply}},
-          .unpack = unpack_bits,
-          .panel_cell_bytes = sizeof(BitCell)};
 }
 
 template <bool Integers, std::size_t... V>
@@ -71,7 +64,7 @@ constexpr TritKernels make_table_kernels() {
 template <TernaryKernel Kernel>
 const TritKernels& dotless_trit_kernels([[maybe_unused]] Activations activations) {
   if constexpr (Kernel == TernaryKernel::popcount) {
-    static constexpr TritKernels bits = make_bit_kernels(multiply_bits<Later<ByteCounts, Kernel>>);
+    static constexpr TritKernels bits = make_bit_kernels<Later<ByteCounts, Kernel>>(BitTiles());
     return bits;
   } else if constexpr (Kernel == TernaryKernel::tables) {
     static constexpr TritKernels floats = make_table_kernels<Activations::f32>();

@@ -1,0 +1,94 @@
+// What each ternary kernel is expected to take, in nanoseconds for 1000 weights on two cores. Only
+// the ratios matter. `./dev bench dispatch` shows how well they fit a machine.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+
+#include "bitmill/cpu/isa.hpp"
+#include "bitmill/cpu/ternary/blocking.hpp"
+#include "bitmill/ternary/builder.hpp"
+
+namespace bitmill::detail {
+
+/// Of a kernel that visits cells.
+struct CellCosts {
+  double memory;  ///< Reading the weights, which overlaps the rest.
+  double decode;  ///< Once. Up to two tokens decode for themselves instead,
+  double fused;   ///< at this much each.
+  double token;
+
+  constexpr double work(double m) const { return m <= 2 ? fused * m : decode + token * m; }
+  constexpr double at(double m) const { return (std::max)(memory, work(m)); }
+
+  double skipping(double m, const TernaryData& w) const {
+    const double active = 1 - w.activity.empty_share();
+    if (w.compact.built()) return at(m) * (0.07 + active);
+    // Without the compact copy, cells are looked up in the bitmaps and fetched one by one.
+    return (std::max)(memory * (9 + 7 * active) / 11, 5 * active + work(m) * (0.04 + active));
+  }
+};
+
+struct LinearCost {
+  double fixed;
+  double each;
+
+  constexpr double at(std::size_t count) const { return fixed + each * static_cast<double>(count); }
+};
+
+struct TernaryCosts {
+  CellCosts bytes;
+  CellCosts floats;
+  CellCosts bits;
+  std::size_t lanes;
+  LinearCost list_pass;     ///< By vectors of tokens.
+  LinearCost list_entries;  ///< The same, if no weight were zero.
+  LinearCost table_pass;    ///< By the tokens that share a lane.
+
+  /// A pass over the lists serves up to 64 tokens.
+  double lists(std::size_t m, double sparsity) const {
+    const std::size_t vectors = std::bit_ceil(ceil_div((std::min<std::size_t>)(m, 64), lanes));
+    const double pass = list_pass.at(vectors) + (1 - sparsity) * list_entries.at(vectors);
+    return pass * static_cast<double>(ceil_div(m, 64));
+  }
+
+  /// A pass over W serves a whole block of tokens. Building its tables takes as long as 300 rows,
+  /// and a lone block builds them in each thread.
+  double tables(std::size_t m, std::size_t n, Activations activations) const {
+    const std::size_t fields = table_fields(activations);
+    const std::size_t blocks = ceil_div(m, fields * line_words);
+    const auto rows =
+        static_cast<double>(std::clamp<std::size_t>(blocks == 1 ? n / 2 : n, 1, table_rows));
+    return static_cast<double>(blocks) * table_pass.at(fields) * (1 + 300 / rows);
+  }
+};
+
+/// Measured with `avx2` on Zen 3.
+inline constexpr TernaryCosts narrow_costs{.bytes = {11, 4, 6, 5.4},
+                                           .floats = {11, 45, 30, 13.6},
+                                           .bits = {15, 11, 9, 3.6},
+                                           .lanes = 8,
+                                           .list_pass = {10, 4.7},
+                                           .list_entries = {580, 115},
+                                           .table_pass = {112, 12}};
+
+/// Measured with `avx512_vpopcnt` on Zen 4.
+inline constexpr TernaryCosts wide_costs{.bytes = {8.3, 1.5, 4, 2.7},
+                                         .floats = {8.3, 24, 16.3, 10},
+                                         .bits = {10.6, 9, 6, 1.25},
+                                         .lanes = 16,
+                                         .list_pass = {7.5, 5.6},
+                                         .list_entries = {320, 135},
+                                         .table_pass = {60, 16}};
+
+/// The other instruction sets get estimates, from their counts of instructions.
+constexpr TernaryCosts ternary_costs(Isa isa) {
+  const bool wide = isa == Isa::avx512 || isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt;
+  TernaryCosts costs = wide ? wide_costs : narrow_costs;
+  if (wide && !has_quad_dots(isa)) costs.bytes.token = 3.6;
+  if (!wide && has_quad_dots(isa)) costs.bytes = {11, 4, 4.5, 2.7};
+  return costs;
+}
+
+}  // namespace bitmill::detail
