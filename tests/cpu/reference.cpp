@@ -1,13 +1,30 @@
 #include "cpu/reference.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <utility>
 
 #include "bitmill/formats/plain_block.hpp"
 
 namespace bitmill::reference {
 namespace {
+
+/// a * b + c, rounded once.
+float fused(float a, float b, float c) {
+#ifdef __MINGW32__
+  // Its std::fma rounds twice. The product is exact as a double, and a sum that is rounded to an
+  // odd double then rounds to the right float.
+  const double product = double{a} * b, sum = product + c, taken = sum - product;
+  const double lost = (product - (sum - taken)) + (c - taken);
+  auto bits = std::bit_cast<std::uint64_t>(sum);
+  if (std::isfinite(sum) && lost != 0) bits = ((lost > 0) == (sum > 0) ? bits : bits - 1) | 1;
+  return static_cast<float>(std::bit_cast<double>(bits));
+#else
+  return std::fma(a, b, c);
+#endif
+}
 
 float largest_magnitude(const float* x, std::size_t count) {
   float largest = 0;
@@ -32,13 +49,12 @@ float int8_dot(const std::vector<Block>& row, const float* x) {
           (w.float_group != 0 ? 1 : static_cast<int>(w.group_scales[k])) * w.codes[k] * code;
       minimums += w.group_minimums[k] * code;
       if (w.float_group != 0 && (k + 1) % w.float_group == 0)
-        groups =
-            std::fma(static_cast<float>(std::exchange(products, 0)), w.group_scales[k], groups);
+        groups = fused(static_cast<float>(std::exchange(products, 0)), w.group_scales[k], groups);
     }
 
     float block = (w.float_group != 0 ? groups : static_cast<float>(products)) * w.scale;
-    if (w.has_offset) block = std::fma(static_cast<float>(minimums), w.offset, block);
-    sum = std::fma(block, empty ? 0 : largest / 127, sum);
+    if (w.has_offset) block = fused(static_cast<float>(minimums), w.offset, block);
+    sum = fused(block, empty ? 0 : largest / 127, sum);
   }
   return sum;
 }
@@ -49,7 +65,7 @@ float float_dot(const std::vector<float>& w, const float* x) {
   for (std::size_t first = 0; first < w.size(); first += 512) {
     float s[8] = {};
     for (std::size_t k = first; k < std::min(first + 512, w.size()); ++k)
-      s[k % 8] = std::fma(w[k], x[k], s[k % 8]);
+      s[k % 8] = fused(w[k], x[k], s[k % 8]);
     sum += ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
   }
   return sum;
@@ -61,7 +77,7 @@ float f32_dot(const std::vector<float>& w, const float* x) {
   for (std::size_t first = 0; first < w.size(); first += 64) {
     float run = 0;
     for (std::size_t k = first; k < std::min(first + 64, w.size()); ++k)
-      run = std::fma(w[k], x[k], run);
+      run = fused(w[k], x[k], run);
     sum += run;
   }
   return sum;
