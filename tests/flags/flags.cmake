@@ -1,6 +1,13 @@
 # The library under compiler flags that users really pass, and so without sanitizers.
 
-set(levels O0 Ofast)
+set(O0 -O0)
+set(O2 -O2)
+set(Ofast -O3 -ffast-math) # clang 19 deprecates the short name
+
+set(levels O0)
+if(NOT CMAKE_CROSSCOMPILING)
+  list(APPEND levels Ofast)
+endif()
 if(BITMILL_SANITIZE MATCHES "address|undefined")
   list(APPEND levels O2) # that build's own kernels are not those of a plain -O2
 endif()
@@ -10,11 +17,11 @@ foreach(level ${levels})
   set_target_properties(bitmill_${level}_tests PROPERTIES BITMILL_UNSANITIZED ON)
   bitmill_repeats_sources(bitmill_${level}_tests)
   target_compile_definitions(bitmill_${level}_tests PRIVATE OWN_KERNELS)
-  target_compile_options(bitmill_${level}_tests PRIVATE -${level})
-  target_link_options(bitmill_${level}_tests PRIVATE -${level}) # -Ofast links in flush-to-zero
+  target_compile_options(bitmill_${level}_tests PRIVATE ${${level}})
+  target_link_options(bitmill_${level}_tests PRIVATE ${${level}}) # -ffast-math links in flush-to-zero
 endforeach()
 
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_CROSSCOMPILING OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
 

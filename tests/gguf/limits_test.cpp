@@ -86,7 +86,7 @@ class GgufCost : public GgufTest {
   }
 
   static Result<GgufFile> open_capped(const std::filesystem::path& path) {
-    const AddressSpaceCap cap;
+    [[maybe_unused]] const AddressSpaceCap cap;
     return GgufFile::open(path);
   }
 };
