@@ -83,8 +83,9 @@ template <std::size_t Count>
 Rounded<Count> round_symmetric(std::span<const float, Count> x, int limit) {
   Rounded<Count> out{std::abs(extreme(x)) / static_cast<float>(limit)};
   const float inverse = reciprocal(out.scale);
+  // As a double, since MinGW rounds the float just below a half up.
   for (std::size_t i = 0; i < Count; ++i)
-    out.codes[i] = static_cast<int>(std::lround(x[i] * inverse));
+    out.codes[i] = static_cast<int>(std::lround(double{x[i] * inverse}));
   return out;
 }
 
