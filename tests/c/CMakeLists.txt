@@ -6,6 +6,9 @@ function(bitmill_c_test name library)
   target_compile_definitions(${name} PRIVATE BITMILL_ROOT="${PROJECT_SOURCE_DIR}")
   target_compile_options(${name} PRIVATE ${bitmill_warnings} -Wstrict-prototypes)
   set_target_properties(${name} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+  if(BITMILL_SANITIZE) # the library needs the C++ part of the sanitizer's run time
+    set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  endif()
 endfunction()
 
 bitmill_c_test(bitmill_c_tests bitmill::c)
