@@ -4,12 +4,13 @@ set(O0 -O0)
 set(O2 -O2)
 set(Ofast -O3 -ffast-math) # clang 19 deprecates the short name
 
-set(levels O0)
-if(NOT CMAKE_CROSSCOMPILING)
-  list(APPEND levels Ofast)
-endif()
-if(BITMILL_SANITIZE MATCHES "address|undefined")
-  list(APPEND levels O2) # that build's own kernels are not those of a plain -O2
+# The builds for Windows and for TSan save time with -O0 alone. ASan's own kernels are not those of
+# a plain -O2, so that build adds them.
+set(levels O0 Ofast)
+if(CMAKE_CROSSCOMPILING OR BITMILL_SANITIZE STREQUAL thread)
+  set(levels O0)
+elseif(BITMILL_SANITIZE)
+  list(APPEND levels O2)
 endif()
 
 foreach(level ${levels})
@@ -21,7 +22,7 @@ foreach(level ${levels})
   target_link_options(bitmill_${level}_tests PRIVATE ${${level}}) # -ffast-math links in flush-to-zero
 endforeach()
 
-if(CMAKE_CROSSCOMPILING OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(levels STREQUAL "O0" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
 

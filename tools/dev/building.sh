@@ -5,9 +5,13 @@ open_mpi=(libopenmpi-dev openmpi-bin)
 settings=() # for CMake, beyond a preset's own
 launcher=() # of CTest
 
-# need PACKAGE...
+# need PACKAGE..., one command at a time
 need() {
   command -v apt-get >/dev/null || return 0 # elsewhere CMake fetches the libraries
+  (flock 9 && install_missing "$@") 9<"$root/dev"
+}
+
+install_missing() {
   local package missing=() as_root=()
   for package in g++ cmake ninja-build git ca-certificates libxsimd-dev libeigen3-dev "$@"; do
     [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *" installed"* ]] ||

@@ -1,5 +1,9 @@
 # ./dev asan, tsan, windows and matrix: the tests under other compilers and under sanitizers.
 
+# What only the matrix runs: the slowest test on more than one vector width, and the block formats
+# on avx512_vpopcnt, which has the kernels of avx512_vnni for them.
+repeats='*VeryManyRows*_portable:*VeryManyRows*_avx512*:*/Shapes.*_vpopcnt:*/Kernels.*_vpopcnt'
+
 # sanitized_tests PRESET CLANG_VERSION [CTEST OPTION...]
 sanitized_tests() {
   need libgtest-dev "clang-$2" "libclang-rt-$2-dev"
@@ -7,7 +11,7 @@ sanitized_tests() {
   # A sanitizer needs fixed ranges of addresses, which a kernel that randomizes widely may hand out.
   local launcher=()
   if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
-  run_tests "$1" "${@:3}"
+  GTEST_FILTER=${GTEST_FILTER:--$repeats} run_tests "$1" "${@:3}"
 }
 
 test_on_windows() {
@@ -26,13 +30,14 @@ test_on_windows() {
     trap 'wineserver --kill || true' EXIT
     { wineserver --persistent && wine wineboot; } &>"$root/build/wine.log" ||
       { cat "$root/build/wine.log" && exit 1; }
-    run_tests windows "$@"
+    GTEST_FILTER=${GTEST_FILTER:--$repeats} run_tests windows "$@"
   )
 }
 
 # The presets' own trees serve, so the next family build compiles anew.
 test_all_formats() {
   settings=(-DBITMILL_FAMILY_TESTS=OFF)
+  repeats=
   sanitized_tests asan 14
   sanitized_tests tsan 19
   test_on_windows
