@@ -18,11 +18,10 @@ lint() {
   build/venv/bin/ruff format --check
   build/venv/bin/mypy tools
 
-  # That tree has the kernels of all formats, so the file that has fewer is read apart.
   configure tidy
-  clang-tidy --quiet -p build/tidy --extra-arg=-DBITMILL_FAMILY_TESTS bindings/prebuilt/families.cpp &
-  local families=$!
   tidy tidy
-  wait "$families"
+  # The two files that only the family builds and the one for Windows compile.
+  clang-tidy --quiet bindings/prebuilt/families.cpp tests/cpu/unaligned_moves_test.cpp -- \
+    -std=c++20 -Iinclude -Itests -DBITMILL_FAMILY_TESTS -DBITMILL_TEST_DATA='""'
   echo "dev: lint is clean"
 }
