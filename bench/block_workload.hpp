@@ -19,7 +19,10 @@ struct BlockWorkload {
   std::vector<PackedWeights> expanded;  ///< Where that differs.
 
   BlockWorkload(Format format, std::size_t rows, std::size_t cols) {
-    const auto matrix = support::random_weights(format, rows, cols, 1);
+    auto matrix = support::random_weights(format, rows, cols, 1);
+    // No quantizer writes a code of -128, and ik_llama.cpp's AVX-512 kernels get it wrong.
+    if (format == Format::Q8_0)
+      std::replace(matrix.begin(), matrix.end(), std::byte{0x80}, std::byte{0x81});
     const std::size_t count = streamed_bytes / matrix.size() + 1;
     const std::size_t stride = detail::round_up(matrix.size(), 64);
     file.resize(count * stride + 64);

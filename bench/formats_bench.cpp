@@ -79,6 +79,7 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
   const Limit limit = m == 1 ? memory : integer_limit(context->isa());
   Contender host{limit.pass};
 
+  std::string failed = "the host's limit";
   const auto take_turns = [&](std::map<std::string, Contender>& contenders) {
     return std::all_of(contenders.begin(), contenders.end(), [&](auto& entry) {
       auto& [title, contender] = entry;
@@ -89,13 +90,15 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
       state.counters[title] =
           2e-9 * static_cast<double>(m * n * k * count) / contender.best_seconds;
       state.counters["error:" + title] = error;
-      return ran && error < 0.05;
+      const bool right = ran && error < 0.05;
+      if (!right) failed = title;
+      return right;
     });
   };
   int rounds_done = 0;
   for ([[maybe_unused]] auto round : state) {
     if (!take_turns(ours) || !take_turns(peers) || !host.take_turn())
-      return state.SkipWithError("a product failed or was wrong");
+      return state.SkipWithError((failed + " failed or was wrong").c_str());
     retire_the_slow(peers, ++rounds_done);
     state.SetIterationTime(ours["packed"].best_seconds / static_cast<double>(count));
   }

@@ -86,7 +86,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     plan.rows = block_rows(kernels);
     plan.lookahead = method.band_rows / kernels.bundle * w.stride;
   }
-  if (method.pads()) plan.padding = method.width_for(m) - m;
+  if (method.pads) plan.padding = method.width_for(m) - m;
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
   return plan;
 }

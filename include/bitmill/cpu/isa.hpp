@@ -55,12 +55,10 @@ constexpr bool has_quad_dots(Isa isa) {
   return isa != Isa::portable && isa != Isa::avx2 && isa != Isa::avx512 && isa != Isa::neon;
 }
 
-/// So few tokens wait for memory or for the decoder in any case, and have too few sums in flight to
-/// hide VNNI's latency. The set that it extends takes them, and the decoders are compiled less
-/// often.
+/// AVX-VNNI has no kernels with a decoder inside: up to three tokens have too few sums in flight to
+/// hide its latency, and more would not fit its registers. AVX2's are faster than its panels.
 constexpr Isa isa_for_tokens(Isa isa, std::size_t m) {
-  if (m == 1 && (isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt)) return Isa::avx512;
-  return m <= 3 && isa == Isa::avx_vnni ? Isa::avx2 : isa;
+  return isa == Isa::avx_vnni && m <= 3 ? Isa::avx2 : isa;
 }
 
 struct IsaList {

@@ -60,6 +60,9 @@ struct Method {
   std::size_t band_rows = 0;
   std::size_t tile_tokens = 0;                          ///< The widest tile.
   std::array<Kernel*, max_tile_tokens + 1> multiply{};  ///< By tokens; some widths are null.
+  /// Whether a missing width gets the next wider tile, not a narrower one. That tile repeats the
+  /// last token, and needs room for the repeats' sums.
+  bool pads = false;
 
   constexpr Method() = default;
   constexpr Method(std::size_t rows, std::initializer_list<std::size_t> widths,
@@ -72,15 +75,11 @@ struct Method {
     }
   }
 
-  /// Without a tile for one token, a tile may be wider than the tokens that are left. It then
-  /// repeats the last, and needs room for the repeats' sums.
-  constexpr bool pads() const { return multiply[1] == nullptr; }
-
   /// The width of the next tile, when some tokens are left. The last two tiles share about
   /// evenly, because a narrow one has too few sums in flight to fill the pipeline.
   constexpr std::size_t next_tile(std::size_t left) const {
     std::size_t width = (std::min)(tile_tokens, left <= tile_tokens ? left : (left + 1) / 2);
-    while (multiply[width] == nullptr) pads() ? ++width : --width;
+    while (multiply[width] == nullptr) pads ? ++width : --width;
     return width;
   }
 

@@ -10,10 +10,9 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace avx512::vnni {
 
 inline constexpr Dots quads = Dots::unsigned_quads;
-// None for a lone token: see isa_for_tokens.
 struct FusedTiles {
-  using Dear = std::index_sequence<4, 8>;
-  using Cheap = std::index_sequence<4, 6, 8>;
+  using Dear = std::index_sequence<1, 4, 8>;
+  using Cheap = std::index_sequence<1, 4, 6, 8>;
   using Signed = Cheap;
 };
 

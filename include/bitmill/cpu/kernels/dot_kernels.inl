@@ -49,9 +49,13 @@ constexpr KernelSet make_decoding_kernels() {
       .panel_cols = cols,
       .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
   set.fused = make_fused_method<F, S>(FusedTilesFor<F, S>());
-  // Tiles that pad are wide. Unless it has a codebook to read, a second costs less than a panel.
-  constexpr bool looks_up = Expandable<F> && S != Storage::expanded;
-  if (set.fused.pads()) set.fused_limit = set.fused.tile_tokens * (looks_up ? 1 : 2);
+  if constexpr (lanes == bundle_rows && Dot::kind != Dots::pairs) {
+    // So quick a dot product leaves time for repeats, and for a second tile unless it must read a
+    // codebook again.
+    constexpr bool looks_up = Expandable<F> && S != Storage::expanded;
+    set.fused.pads = true;
+    set.fused_limit = set.fused.tile_tokens * (looks_up ? 1 : 2);
+  }
   return set;
 }
 
