@@ -104,7 +104,7 @@ std::vector<Problem> every_kind_of_problem() {
 TEST(Dispatch, GivesALaunchThatFitsOrAnError) {
   const std::vector<Problem> problems = every_kind_of_problem();
   for (const SmFacts& sm : sm_table) {
-    for (const std::size_t shared : {0UL, 49'152UL, 101'376UL, (1UL << 32) + 1}) {
+    for (const std::size_t shared : {0ULL, 49'152ULL, 101'376ULL, (1ULL << 32) + 1}) {
       const DeviceInfo device{sm.capability, 132, shared};
       for (const Problem& problem : problems) {
         const Plan plan = dispatch(device, {{&sm.sm, 1}, {}, true}, problem);
