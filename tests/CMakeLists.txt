@@ -15,11 +15,14 @@ function(bitmill_test name)
     return()
   endif()
 
+  # An allocation that is too large must fail as it does for users, not end the program.
+  set(environment ASAN_OPTIONS=allocator_may_return_null=1 TSAN_OPTIONS=allocator_may_return_null=1)
+
   # A process for each test would take longer to start than to run.
   foreach(shard RANGE 4)
     add_test(NAME ${name}/${shard} COMMAND ${name} --gtest_brief=1)
     set_tests_properties(${name}/${shard} PROPERTIES
-                         ENVIRONMENT "GTEST_TOTAL_SHARDS=5;GTEST_SHARD_INDEX=${shard}")
+                         ENVIRONMENT "${environment};GTEST_TOTAL_SHARDS=5;GTEST_SHARD_INDEX=${shard}")
   endforeach()
 endfunction()
 
