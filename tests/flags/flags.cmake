@@ -1,4 +1,4 @@
-# The library under compiler flags that users really pass, and so without sanitizers.
+# The library under compiler flags that users really pass, and so without ASan.
 
 set(O0 -O0)
 set(O2 -O2)
@@ -15,7 +15,9 @@ endif()
 
 foreach(level ${levels})
   bitmill_test(bitmill_${level}_tests PREFIX ${level}. SOURCES cpu/known_answers_test.cpp)
-  set_target_properties(bitmill_${level}_tests PROPERTIES BITMILL_UNSANITIZED ON)
+  if(NOT BITMILL_SANITIZE STREQUAL thread) # TSan finds false races unless it sees the atomics
+    set_target_properties(bitmill_${level}_tests PROPERTIES BITMILL_UNSANITIZED ON)
+  endif()
   bitmill_repeats_sources(bitmill_${level}_tests)
   target_compile_definitions(bitmill_${level}_tests PRIVATE OWN_KERNELS)
   target_compile_options(bitmill_${level}_tests PRIVATE ${${level}})
