@@ -1,4 +1,4 @@
-"""Fetch GPT-2 from Hugging Face and write it as F16, Q8_0, Q4_K_M and IQ2_XS GGUF files.
+"""Fetch GPT-2 from Hugging Face and write GGUF files in F16, Q8_0, Q4_K_M, IQ4_XS and IQ2_XS.
 
     pip install -r tools/requirements.txt
     micromamba create -y -p build/llama -c conda-forge llama.cpp
@@ -99,6 +99,7 @@ def main() -> None:
 
     write_quantized("Q8_0")
     write_quantized("Q4_K_M")
+    write_quantized("IQ4_XS")
     with tempfile.TemporaryDirectory() as scratch:
         importance = Path(scratch) / "imatrix.gguf"
         run(

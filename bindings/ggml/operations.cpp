@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <iterator>
 
-#include "logits.hpp"
 #include "product.hpp"
+#include "softmax.hpp"
 
 // ggml defines these in its CPU library, whose symbols a plug-in cannot count on seeing: llama.cpp
 // may have loaded that library privately too.
@@ -56,7 +56,7 @@ bool is_asking_where_to_put(const ggml_tensor* tensor) {
 }
 
 bool may_stay_unrounded(const ggml_tensor& node) {
-  return settings.activations == Activations::automatic && makes_logits(node);
+  return settings.activations == Activations::automatic && feeds_softmax(node);
 }
 
 /// ggml asks before X has its values, so this is enough whichever way they decide.

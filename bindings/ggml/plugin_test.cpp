@@ -260,6 +260,33 @@ TEST_F(Plugin, LooksUpTiedEmbeddings) {
             compute(Weights(GGML_TYPE_Q8_0, {k, 20, 1, 1}, Home::ggml), build));
 }
 
+/// The same node on the weights as floats, which rounds nothing.
+Build dequantized(const Build& build) {
+  return [=](ggml_context* c, ggml_tensor* w) {
+    ggml_tensor* const rows = ggml_arange(c, 0, static_cast<float>(w->ne[1]), 1);
+    return build(c, ggml_get_rows(c, w, ggml_cast(c, rows, GGML_TYPE_I32)));
+  };
+}
+
+TEST_F(Plugin, RoundsXBeforeQueriesAndKeysUnlessAFewValuesRuleIt) {
+  const Build even = [](ggml_context* c, ggml_tensor* w) {
+    return ggml_mul_mat(c, w, ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 20));
+  };
+  const Build spiky = [](ggml_context* c, ggml_tensor* w) {
+    ggml_tensor* const x = ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 20);
+    return ggml_mul_mat(c, w, ggml_exp(c, ggml_scale(c, x, 3)));
+  };
+  const Weights inner(GGML_TYPE_Q4_K, {k, 48, 1, 1});
+  const Floats exact = compute(inner, dequantized(spiky));
+  EXPECT_GT(relative_error(compute(inner, spiky), exact), 1e-3);
+  for (const char* name : {"blk.0.attn_q.weight", "blk.1.attn_k.weight", "blk.2.attn_qkv.weight"}) {
+    const Weights attention(GGML_TYPE_Q4_K, {k, 48, 1, 1});
+    ggml_set_name(attention.tensor, name);
+    EXPECT_EQ(compute(attention, even), compute(inner, even)) << name;
+    EXPECT_LT(relative_error(compute(attention, spiky), exact), 1e-5) << name;
+  }
+}
+
 TEST_F(Plugin, RoundsXBeforeTheLogitsOnlyWhereThatIsHarmless) {
   for (const Home home : {Home::packed, Home::in_place}) {
     const Weights inner(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
@@ -272,11 +299,7 @@ TEST_F(Plugin, RoundsXBeforeTheLogitsOnlyWhereThatIsHarmless) {
     };
     EXPECT_EQ(compute(last, scaled_by(0.01F)), compute(inner, scaled_by(0.01F)));
 
-    const Floats exact = compute(last, [&](ggml_context* c, ggml_tensor* w) {
-      ggml_tensor* const plain = ggml_get_rows(
-          c, w, ggml_cast(c, ggml_arange(c, 0, static_cast<float>(w->ne[1]), 1), GGML_TYPE_I32));
-      return scaled_by(10)(c, plain);
-    });
+    const Floats exact = compute(last, dequantized(scaled_by(10)));
     EXPECT_LT(relative_error(compute(last, scaled_by(10)), exact), 1e-5);
     EXPECT_GT(relative_error(compute(inner, scaled_by(10)), exact), 1e-3);
   }
