@@ -21,9 +21,9 @@ under_qemu() {
 test_other_cpus() {
   need libgtest-dev googletest g++-aarch64-linux-gnu qemu-user clang-tidy
   cd "$root"
-  build models bitmill_kernel_tests
+  build models bitmill_tests
   build arm bitmill_kernel_tests
-  local x86=build/models/tests/bitmill_kernel_tests arm=build/arm/tests/bitmill_kernel_tests
+  local x86=build/models/tests/bitmill_tests arm=build/arm/tests/bitmill_kernel_tests
   "$x86" --gtest_brief=1 --gtest_filter='*vnni:*vpopcnt' | grep -v -e Skipped -e 'does not run' &
   local models=$!
   under_qemu aarch64 cortex-a72 neon "$arm"

@@ -113,7 +113,7 @@ class PreparedActivations {
     if (!input.ok()) return input;
     const std::size_t m = input->rows.count;
     for (const AnyWeights& w : weights) {
-      const auto factor = detail::Factor::create(w, {context.isa(), m == 1, m, 1, options});
+      const auto factor = detail::Factor::create(w, {context.isa(), m, m, 1, options});
       if (!factor.ok()) return factor.status();
       if (factor->cols() != input->forms.cols())
         return invalid_argument("X has ", input->forms.cols(), " columns but W has ",
