@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <cfenv>
-#include <latch>
 #include <vector>
 
 #include "bitmill/cpu/cpu_count.hpp"
+#include "support/rendezvous.hpp"
 #include "support/test_helpers.hpp"
 
 namespace bitmill::detail {
@@ -16,7 +16,7 @@ namespace {
 /// Calls `visit(thread)` once on each thread: none leaves its item until all have one.
 template <class Visit>
 void on_every_thread(ThreadPool& pool, Visit visit) {
-  std::latch arrived(static_cast<std::ptrdiff_t>(pool.threads()));
+  support::Rendezvous arrived(pool.threads());
   pool.for_ranges(pool.threads(), [&](std::size_t, std::size_t, std::size_t thread) {
     visit(thread);
     arrived.arrive_and_wait();

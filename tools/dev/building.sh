@@ -4,6 +4,7 @@ jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(getconf _NPROCESSORS_ONLN)}
 open_mpi=(libopenmpi-dev openmpi-bin)
 settings=() # for CMake, beyond a preset's own
 launcher=() # of CTest
+test_seconds=600 # after which a test counts as hung
 
 # need PACKAGE..., one command at a time
 need() {
@@ -46,5 +47,5 @@ build() {
 # run_tests PRESET [CTEST OPTION...]
 run_tests() {
   ${launcher[@]+"${launcher[@]}"} ctest --test-dir "$root/build/$1" --parallel "$jobs" \
-    --output-on-failure --no-tests=error "${@:2}"
+    --output-on-failure --no-tests=error --timeout "$test_seconds" "${@:2}"
 }

@@ -38,6 +38,7 @@ test_on_windows() {
 test_all_formats() {
   settings=(-DBITMILL_FAMILY_TESTS=OFF)
   repeats=
+  test_seconds=3600
   sanitized_tests asan 14
   sanitized_tests tsan 19
   test_on_windows

@@ -1,12 +1,12 @@
 // Mixtures of experts, and the phases on the caller's threads.
 
-#include <barrier>
 #include <random>
 #include <string>
 #include <thread>
 
 #include "cpu/engine/fixture.hpp"
 #include "support/guarded_buffer.hpp"
+#include "support/rendezvous.hpp"
 
 namespace bitmill::support {
 namespace {
@@ -19,7 +19,7 @@ std::vector<Status> run(const Task& task, unsigned threads, std::size_t misalign
   const GuardedBuffer workspace(std::vector(task.workspace_bytes(), std::byte{0xA5}), Guard::after,
                                 misalignment);
   std::vector<Status> verdicts(threads);
-  std::barrier barrier(threads);
+  Rendezvous barrier(threads);
   std::vector<std::jthread> workers;
   for (unsigned thread = 0; thread < threads; ++thread) {
     workers.emplace_back([&, thread] {
