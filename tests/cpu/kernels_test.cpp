@@ -15,7 +15,7 @@ namespace {
 class Kernels : public KernelFixture {};
 
 TEST_P(Kernels, MatchTheReferenceAcrossPanels) {
-  const std::size_t m = 19, n = 35, k = fit(2300);
+  const std::size_t m = 27, n = 35, k = fit(2300);
   const auto bytes = random_weights(info().format, n, k, 1);
   expect_reference({random_floats(m * k, 2).data(), m, k}, {info().format, bytes, n, k});
 }
@@ -28,7 +28,7 @@ TEST_P(Kernels, GiveARowTheSameBitsAtEveryBatchSize) {
   for (const Activations activations : both_activations) {
     const auto all = product({x.data(), most, k}, w, activations);
     EXPECT_TRUE(agrees(all, reference::multiply({x.data(), most, k}, w, activations)));
-    for (std::size_t m = 1; m <= 18; ++m) {
+    for (std::size_t m = 1; m <= 26; ++m) {
       const auto last = product({&x[(most - m) * k], m, k}, w, activations);
       if (isa() == Isa::portable) {
         EXPECT_TRUE(agrees(last, reference::multiply({&x[(most - m) * k], m, k}, w, activations)));

@@ -52,7 +52,7 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
     const GuardedBuffer w(row);
     std::vector<float> all;
     for (const Activations activations : {Activations::int8, Activations::f32}) {
-      for (const std::size_t m : {1U, 5U, 17U}) {
+      for (const std::size_t m : {1U, 5U, 17U, 25U}) {
         const std::vector<float> values(m * k, value);
         const GuardedBuffer x(std::as_bytes(std::span(values)));
         const GuardedBuffer y(std::as_bytes(std::span(values).first(m)));

@@ -126,7 +126,7 @@ TEST_P(StraddlingRows, GiveARowTheSameBitsAtEveryBatchSize) {
   const WeightsView w{Format::I2_S, bytes, n, k};
   for (const Activations activations : both_activations) {
     const auto all = product({x.data(), most, k}, w, activations);
-    for (const std::size_t m : {1U, 5U, 17U}) {
+    for (const std::size_t m : {1U, 5U, 17U, 25U}) {
       const auto last = product({&x[(most - m) * k], m, k}, w, activations);
       EXPECT_TRUE(std::equal(last.begin(), last.end(), &all[(most - m) * n])) << "M = " << m;
     }

@@ -28,10 +28,6 @@ struct Blocking {
 /// The columns of X that meet one panel should stay in L2 for the panels of the next rows.
 inline constexpr std::size_t token_block_budget = 192 * 1024;
 
-/// With few tokens all of X stays in cache, and W is streamed past it once, front to back. With
-/// more, both are cut into blocks.
-constexpr bool streams(std::size_t m) { return m <= 16; }
-
 /// Less work than this, in products, is not worth handing to another thread.
 inline constexpr std::size_t least_item = std::size_t{1} << 16;
 
@@ -63,7 +59,7 @@ constexpr std::size_t token_block(std::size_t m, std::size_t step_bytes, std::si
 /// For M, N and K above zero.
 constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std::size_t k,
                                    const InputRows& w) {
-  Blocking plan{.streaming = streams(m),
+  Blocking plan{.streaming = m <= kernels.streaming_limit,
                 .fused = m <= kernels.fused_limit || kernels.fused.has_tile(m),
                 .tokens = m,
                 .cols = kernels.panel_cols};
@@ -72,13 +68,11 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
   if (plan.fused && m <= method.tile_tokens) {
     plan.rows = method.band_rows;
     plan.cols = k;
-
     plan.lookahead = kernels.bundle == 1 ? least_lookahead : bundle_lookahead;
   } else if (plan.streaming) {
     // A whole step ahead, so that the next one arrives while the tiles of this one are multiplied.
     plan.rows = method.band_rows;
     if (kernels.quantize) plan.cols = (std::min)(plan.cols, streaming_cols);
-    plan.trickles = kernels.quantize != nullptr;
     plan.lookahead = (std::max)(w.length * plan.cols / k, least_lookahead);
   } else {
     plan.tokens = token_block(m, kernels.token_bytes(plan.cols), method.tile_tokens);
@@ -86,6 +80,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     plan.rows = block_rows(kernels);
     plan.lookahead = method.band_rows / kernels.bundle * w.stride;
   }
+  plan.trickles = kernels.quantize != nullptr && !plan.fused;
   if (method.pads) plan.padding = method.width_for(m) - m;
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
   return plan;
@@ -93,7 +88,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
 
 /// Takes at least the memory that choose_blocking does for any M up to `m`.
 constexpr Blocking widest_blocking(const KernelSet& kernels, std::size_t m) {
-  if (streams(m))
+  if (m <= kernels.streaming_limit)
     return {.tokens = m,
             .padding = kernels.fused.tile_tokens,
             .rows = (std::max)(kernels.fused.band_rows, kernels.from_panel.band_rows)};

@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "bitmill/formats/layout.hpp"
+#include "bitmill/formats/rounding.hpp"
 
 namespace bitmill::detail {
 
@@ -26,6 +27,9 @@ enum class Dots {
 /// A run is as many steps of a group as the sums surely survive. After it they go into the block's
 /// total, and the group's scale is applied on the way. Few activations are as large as that allows
 /// for, so where a group takes several runs, a block of X that is "mild" gets runs twice as long.
+///
+/// Where every `group_scale * (code - zero) + folded_zero` fits in a byte, a panel may hold those
+/// bytes in place of the codes. It "folds" the scales in, and a whole block is then one run.
 struct CodeShape {
   std::size_t weights;
   std::size_t group;
@@ -35,6 +39,8 @@ struct CodeShape {
   bool has_zero;
   bool offset;
   bool float_groups;
+  bool folds = false;
+  std::uint8_t folded_zero = 0;
 
   constexpr std::size_t steps() const { return weights / step_weights; }
   constexpr std::size_t runs() const { return steps() / run; }
@@ -70,12 +76,21 @@ constexpr CodeShape shape_of(const Layout& layout, Dots dots) {
           layout.float_groups};
 }
 
+constexpr CodeShape folded_if_it_fits(CodeShape shape, const Layout& layout, Bounds scales) {
+  const int low = -layout.zero, high = layout.max_code - layout.zero;
+  const auto [least, most] = std::minmax(
+      {low * scales.least, low * scales.greatest, high * scales.least, high * scales.greatest});
+  shape.folds = most - least <= UINT8_MAX;
+  if (shape.folds) shape.folded_zero = static_cast<std::uint8_t>(-least);
+  return shape;
+}
+
 /// One block of one row of X, rounded to 8 bits, with the sums that the weights' shape calls for.
 template <CodeShape S>
 struct ActivationBlock {
   static constexpr std::size_t start_count = !S.has_zero         ? 0
                                              : S.has_long_runs() ? S.runs() * 3 / 2
-                                                                 : S.runs();
+                                                                 : S.runs() + S.folds;
   static constexpr std::size_t sum_count = !S.offset ? 0 : S.group == 0 ? 1 : S.groups() / 2;
 
   std::uint32_t words[S.steps() + start_count + sum_count + S.has_long_runs()];

@@ -55,6 +55,11 @@ constexpr bool has_quad_dots(Isa isa) {
   return isa != Isa::portable && isa != Isa::avx2 && isa != Isa::avx512 && isa != Isa::neon;
 }
 
+/// Whether it does that for sixteen rows at once.
+constexpr bool has_wide_dots(Isa isa) {
+  return isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt;
+}
+
 /// AVX-VNNI has no kernels with a decoder inside: up to three tokens have too few sums in flight to
 /// hide its latency, and more would not fit its registers. AVX2's are faster than its panels.
 constexpr Isa isa_for_tokens(Isa isa, std::size_t m) {

@@ -13,11 +13,16 @@ namespace bitmill::detail {
 /// Prefetches that the kernels issue a few at a time, between their multiplications. In one burst
 /// they would stall the core for as long as memory takes to answer.
 struct Trickle {
-  static constexpr std::size_t cols = 32;  ///< How often a kernel comes by.
+  static constexpr std::size_t cols = 32;    ///< How often a kernel comes by.
+  static constexpr std::size_t batch = 128;  ///< The bytes of a row that it asks for at once.
 
-  std::size_t bytes = 0;         ///< Fall due each time, in each of a band's rows.
-  std::uintptr_t due = 0;        ///< The end of what is due.
-  std::uintptr_t address = due;  ///< The end of what has been asked for.
+  /// So many batches are spread over so many visits. They go down a band's rows, then along them.
+  std::ptrdiff_t batches = 0;
+  std::ptrdiff_t visits = 1;
+
+  std::uintptr_t address = 0;  ///< Of the next batch, were it in the first row.
+  std::size_t row = 0;
+  std::ptrdiff_t due = 0;  ///< In batches, times `visits`.
 };
 
 /// Some columns of as many rows of W as a kernel takes. In packed weights, each of these "rows" is
@@ -29,7 +34,7 @@ struct Band {
   std::size_t first_col;
   std::size_t cols;
   std::size_t lookahead;  ///< How many bytes ahead of its reads in each row the kernel prefetches.
-  Trickle* trickle;       ///< Where it has bytes, unpacking prefetches nothing.
+  Trickle* trickle;       ///< Where it has batches, unpacking prefetches nothing.
 
   constexpr const std::byte* row(std::size_t index) const {
     return first_row + (index < rows ? index : rows - 1) * row_distance;
@@ -42,11 +47,7 @@ inline constexpr std::size_t max_lanes = 16;
 /// A panel stays in L1 while every token passes it, and must leave room for them.
 inline constexpr std::size_t panel_budget = 16 * 1024;
 
-/// A lone tile reads this many bundles in turn, since memory delivers several streams faster than
-/// one.
-inline constexpr std::size_t streams_of_bundles = 4;
-
-/// In bytes: the longest of those turns, which is a block of Q6_K.
+/// In bytes: the longest turn that a kernel takes at one bundle, which is a block of Q6_K.
 inline constexpr std::size_t turn_lookahead = 3456;
 
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
@@ -123,6 +124,16 @@ struct TokenSource {
   std::size_t rounded_block_bytes = 0;
 };
 
+/// With few tokens all of X stays in cache, and W is streamed past it once, front to back. With
+/// more, both are cut into blocks.
+inline constexpr std::size_t most_streamed_floats = 16;
+
+/// The same for rounded tokens. Kernels with a decoder inside only stream, and `wide_dots` (see
+/// has_wide_dots) keep them ahead for longer.
+constexpr std::size_t most_streamed_codes(bool wide_dots, bool packed) {
+  return !wide_dots ? 8 : packed ? 24 : 16;
+}
+
 /// One format's kernels, for one instruction set and one kind of activations.
 struct KernelSet {
   /// How many rows of W each of a Band's stands for.
@@ -133,6 +144,7 @@ struct KernelSet {
   /// Rounds a token to that form. Null where the kernels read floats.
   void (*quantize)(const TokenSource& x, std::size_t cols, std::byte* token) = nullptr;
   bool codes_in_order = true;
+  std::size_t streaming_limit = most_streamed_floats;  ///< In tokens.
 
   /// Decodes the band in registers, anew for each tile. That pays where one tile takes all the
   /// tokens, and otherwise up to `fused_limit` of them.

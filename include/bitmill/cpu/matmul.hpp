@@ -119,7 +119,7 @@ Status matmul(Context& context, MatrixView<const float> x, const WeightsView& w,
 inline Result<KernelInfo> which_kernel(const Context& context, std::size_t m, const WeightsView& w,
                                        MatmulOptions options = {}) {
   if (const auto rows = detail::checked_rows(w); !rows.ok()) return rows.status();
-  return detail::describe_kernel(context, m, w.cols, w.format, options);
+  return detail::describe_kernel(context, m, w.cols, w.format, detail::Storage::plain, options);
 }
 
 }  // namespace bitmill

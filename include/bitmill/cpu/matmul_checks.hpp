@@ -31,13 +31,18 @@ inline Status wrong_format(Format compiled, Format given) {
 }
 
 inline Result<KernelInfo> describe_kernel(const Context& context, std::size_t m, std::size_t k,
-                                          Format format, const MatmulOptions& options) {
+                                          Format format, Storage storage,
+                                          const MatmulOptions& options) {
   if (const auto state = checked_state(context); !state.ok()) return state.status();
   if (Status shape = check_shape("X", m, k, max_cols); !shape.ok()) return shape;
   const auto activations = checked_activations(format, options);
   if (!activations.ok()) return activations.status();
-  return KernelInfo{isa_for_tokens(context.isa(), m), *activations,
-                    streams(m) ? "streaming" : "blocked"};
+  const Isa isa = isa_for_tokens(context.isa(), m);
+  const std::size_t most_streamed =
+      *activations == Activations::int8
+          ? most_streamed_codes(has_wide_dots(isa), storage != Storage::plain)
+          : most_streamed_floats;
+  return KernelInfo{isa, *activations, m <= most_streamed ? "streaming" : "blocked"};
 }
 
 inline Result<Operands> checked_operands(BatchView<const float> x, const WeightsView& w,

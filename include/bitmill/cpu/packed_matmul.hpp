@@ -3,6 +3,7 @@
 
 #include <concepts>
 #include <cstddef>
+
 #include "bitmill/cpu/matmul.hpp"
 #include "bitmill/cpu/packed_weights.hpp"
 
@@ -96,7 +97,8 @@ Status matmul(Context& context, MatrixView<const float> x, const W& w, MatrixVie
 /// The kernel that matmul would use for `m` rows of X. Asking compiles no kernel.
 inline Result<KernelInfo> which_kernel(const Context& context, std::size_t m,
                                        const PackedWeights& w, MatmulOptions options = {}) {
-  return detail::describe_kernel(context, m, w.cols(), w.format(), options);
+  return detail::describe_kernel(context, m, w.cols(), w.format(),
+                                 detail::PackedAccess::shape(w).storage, options);
 }
 
 }  // namespace bitmill

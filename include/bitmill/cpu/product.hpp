@@ -46,9 +46,7 @@ class Product {
         bundle_(kernels.bundle),
         width_(method_.band_rows / bundle_),
         trickle_stride_(blocking_.trickles ? w.rows.length * Trickle::cols / w.cols : 0),
-        trickle_bytes_(blocking_.trickles
-                           ? ceil_div(trickle_stride_, method_.tiles_for(blocking_.tokens))
-                           : 0),
+        trickle_(blocking_.trickles ? trickle_for_step() : Trickle{}),
         stage_stride_(parts.stage_bytes / blocking_.tokens) {}
 
   /// The rows start with a bundle, and end with one or with W.
@@ -110,8 +108,14 @@ class Product {
       std::fill_n(space_.sums, round_up(rows.size(), width_) * bundle_ * tokens.size(), 0.0F);
       for_each_step([&](Range cols) {
         if (blocking_.staged) stage(tokens, cols);
-        for (std::size_t row = first; row < rows.end; row += width_)
-          multiply_band(tokens, band_of(band_at(row), cols), sums_at(row));
+        for (std::size_t row = first; row < rows.end; row += width_) {
+          Band band = band_of(band_at(row), cols);
+          // After the last rows come the first ones' next columns.
+          if (blocking_.trickles && row + width_ >= rows.end && cols.end != w_.cols)
+            band.lookahead =
+                start_of(band_of(band_at(first), {cols.end, cols.end})) - start_of(band);
+          multiply_band(tokens, band, sums_at(row));
+        }
       });
       for (std::size_t t = 0; t < tokens.size(); ++t) {
         for (std::size_t row = first; row < rows.end; row += width_)
@@ -137,6 +141,20 @@ class Product {
             nullptr};
   }
 
+  /// Near enough for prefetching: a block's bytes count as spread evenly over its columns.
+  std::uintptr_t start_of(const Band& band) const {
+    return reinterpret_cast<std::uintptr_t>(band.first_row) +
+           band.first_col / Trickle::cols * trickle_stride_;
+  }
+
+  /// What fetches a band's worth of bytes, at any alignment, while the tiles pass over one.
+  Trickle trickle_for_step() const {
+    const std::size_t visits = (std::min)(blocking_.cols, w_.cols) / Trickle::cols;
+    const std::size_t batches = ceil_div(visits * trickle_stride_ + cache_line - 1, Trickle::batch);
+    return {static_cast<std::ptrdiff_t>(batches * width_),
+            static_cast<std::ptrdiff_t>(visits * method_.tiles_for(blocking_.tokens))};
+  }
+
   /// Rows of floats are often a power of two apart, and would evict each other from the cache.
   void stage(Range tokens, Range cols) const {
     for (std::size_t t = 0; t < tokens.size(); ++t) {
@@ -147,12 +165,8 @@ class Product {
   }
 
   void multiply_band(Range tokens, Band band, float* sums) const {
-    Trickle trickle;
-    if (blocking_.trickles) {
-      trickle = {trickle_bytes_, reinterpret_cast<std::uintptr_t>(band.first_row) +
-                                     band.first_col / Trickle::cols * trickle_stride_ +
-                                     band.lookahead};
-    }
+    Trickle trickle = trickle_;
+    trickle.address = start_of(band) + band.lookahead;
     band.trickle = &trickle;
     if (!blocking_.fused) kernels_.unpack(band, space_.panel);
 
@@ -181,7 +195,7 @@ class Product {
   const std::size_t bundle_;
   const std::size_t width_;           // of a band
   const std::size_t trickle_stride_;  // the bytes of Trickle::cols columns
-  const std::size_t trickle_bytes_;   // each tile's share of them
+  const Trickle trickle_;
   const std::size_t stage_stride_;
 };
 

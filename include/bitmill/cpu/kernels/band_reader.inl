@@ -25,28 +25,24 @@ struct BandReader {
 /// Carries out a band's Trickle for one tile.
 class Trickler {
  public:
-  BITMILL_INLINE explicit Trickler(const Band& band)
-      : band_(band), address_(band.trickle->address), due_(band.trickle->due) {}
+  BITMILL_INLINE explicit Trickler(const Band& band) : band_(band), due_(band.trickle->due) {}
 
   BITMILL_INLINE void next() {
-    constexpr std::size_t batch = 2 * cache_line;
-    for (due_ += band_.trickle->bytes; address_ < due_; address_ += batch) {
-      prefetch<batch>(address_);
-      for (std::size_t row = 1; row < band_.rows; ++row)
-        prefetch<batch>(address_ + row * band_.row_distance);
+    Trickle& trickle = *band_.trickle;
+    for (due_ += trickle.batches; due_ > 0; due_ -= trickle.visits) {
+      prefetch<Trickle::batch>(trickle.address + trickle.row * band_.row_distance);
+      if (++trickle.row != band_.rows) continue;
+      trickle.row = 0;
+      trickle.address += Trickle::batch;
     }
   }
 
   /// Leaves the rest to the next tile.
-  BITMILL_INLINE void hand_on() const {
-    band_.trickle->address = address_;
-    band_.trickle->due = due_;
-  }
+  BITMILL_INLINE void hand_on() const { band_.trickle->due = due_; }
 
  private:
   const Band& band_;
-  std::uintptr_t address_;
-  std::uintptr_t due_;
+  std::ptrdiff_t due_;
 };
 
 /// Whether the kernels with a decoder inside prefetch a little with each strip. With vectors this

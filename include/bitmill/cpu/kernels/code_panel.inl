@@ -75,7 +75,7 @@ template <Format F, Storage S>
 BITMILL_NOINLINE void unpack_codes(const Band& band, std::byte* panel) {
   constexpr std::size_t parts = layout_of<F>.weights / layout_of<F>.rounded;
   const std::size_t blocks = band.cols / layout_of<F>.weights;
-  const bool prefetches = band.trickle->bytes == 0;
+  const bool prefetches = band.trickle->batches == 0;
   BITMILL_NO_UNROLL
   for (std::size_t vector = 0; vector < panel_vectors; ++vector) {
     const BlockReader<F, S> reader(band, vector * lanes);

@@ -45,16 +45,18 @@ constexpr KernelSet make_decoding_kernels() {
       .quantize =
           quantize_token<shape, zero_of(layout, Dot::kind), reach_of(layout), layout.interleave>,
       .codes_in_order = layout.interleave == 1,
+      .streaming_limit = most_streamed_codes(wide_dots, S != Storage::plain),
       .unpack = unpack_codes<F, S>,
       .panel_cols = cols,
       .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
   set.fused = make_fused_method<F, S>(FusedTilesFor<F, S>());
-  if constexpr (lanes == bundle_rows && Dot::kind != Dots::pairs) {
-    // So quick a dot product leaves time for repeats, and for a second tile unless it must read a
+  if constexpr (shape.folds) set.unpack = unpack_folded<F, S>;
+  if constexpr (wide_dots) {
+    // So quick a dot product leaves time for repeats, and for further tiles unless each must read a
     // codebook again.
     constexpr bool looks_up = Expandable<F> && S != Storage::expanded;
     set.fused.pads = true;
-    set.fused_limit = set.fused.tile_tokens * (looks_up ? 1 : 2);
+    set.fused_limit = looks_up ? set.fused.tile_tokens : set.streaming_limit;
   }
   return set;
 }

@@ -1,16 +1,19 @@
 // Codes times 8-bit activations. Every kernel does its arithmetic in BlockSum, which is why a row
 // of Y has the same bits whichever of them computes it.
 
+inline constexpr bool wide_dots = lanes == bundle_rows && Dot::kind != Dots::pairs;
+
 /// The exact integer product of one block of `lanes` rows with one token, which meets so many
-/// `Vectors` of rows at a time.
-template <CodeShape S, std::size_t Vectors>
+/// `Vectors` of rows at a time. `Folded` codes make the whole block one run.
+template <CodeShape S, std::size_t Vectors, bool Folded = false>
 class BlockSum {
  public:
   using Token = ActivationBlock<S>;
+  static constexpr bool one_run = Folded || S.runs() == 1;
 
   BITMILL_INLINE void start(const Token& x) {
     total_ = splat(0U);
-    start_run<S.run>(x, 0);
+    start_run<Folded ? S.steps() : S.run>(x, 0);
   }
 
   /// Adds step `i` of the strip that begins at weight `k`.
@@ -19,14 +22,14 @@ class BlockSum {
                           Words group_scale) {
     constexpr std::size_t run_weights = Run * step_weights;
     const std::size_t within = (k + i * step_weights) % run_weights;
-    if (S.runs() != 1 && within == 0) start_run<Run>(x, k / run_weights + i / Run);
+    if (!one_run && within == 0) start_run<Run>(x, k / run_weights + i / Run);
     sums_ = Dot::add<S.signed_codes, Vectors>(sums_, codes, skip_bytes(x.words, k), i);
-    if (S.runs() != 1 && within + step_weights == run_weights) add_run(sums_, group_scale);
+    if (!one_run && within + step_weights == run_weights) add_run(sums_, group_scale);
   }
 
   /// For a kernel that sums a whole run itself.
   BITMILL_INLINE void add_run(Words sums, Words group_scale) {
-    if constexpr (S.runs() == 1) {
+    if constexpr (one_run) {
       sums_ = sums;
     } else if constexpr (S.float_groups) {
       static_assert(S.run * step_weights == S.group);
@@ -39,7 +42,7 @@ class BlockSum {
 
   /// Adds the block to the running sum of the row.
   BITMILL_INLINE Floats finish(const Token& x, const BlockFactors<S>& w, Floats sum) const {
-    const Words total = S.runs() == 1 ? Dot::total(sums_) : total_;
+    const Words total = one_run ? Dot::total(sums_) : total_;
     Floats block = (S.float_groups ? as_floats(total) : to_floats(total)) * w.factors[0];
     if constexpr (S.offset) block = fma(offset_sum(x, w), w.factors[1], block);
     return fma(block, splat(x.scale), sum);
@@ -65,8 +68,36 @@ class BlockSum {
   Words total_;
 };
 
+/// Folding pays only where no panel is made for just a few tokens.
 template <Format F>
-inline constexpr CodeShape shape_for = shape_of(layout_of<F>, Dot::kind);
+inline constexpr CodeShape shape_for = [] {
+  const CodeShape shape = shape_of(layout_of<F>, Dot::kind);
+  if constexpr (wide_dots && requires { Policy<F>::group_scales; })
+    return folded_if_it_fits(shape, layout_of<F>, Policy<F>::group_scales);
+  return shape;
+}();
+
+/// A panel whose codes have their group's scale folded in. See CodeShape.
+template <Format F, Storage S>
+void unpack_folded(const Band& band, std::byte* panel) {
+  constexpr CodeShape shape = shape_for<F>;
+  constexpr std::size_t steps = shape.group / step_weights;
+  unpack_codes<F, S>(band, panel);
+  auto* block = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel);
+  for (std::size_t i = 0; i < band.cols / shape.weights * panel_vectors; ++i, ++block) {
+    for (std::size_t group = 0; group < shape.groups(); ++group) {
+      // Whole lanes are multiplied. Each byte ends within its range, so the carries cancel.
+      const Words scale = block->group_scale_at(group * shape.group);
+      const Words shift = Dot::add_scaled(splat_byte(shape.folded_zero),
+                                          splat(0U) - splat_byte(layout_of<F>.zero), scale);
+      BITMILL_UNROLL
+      for (std::size_t step = 0; step < steps; ++step) {
+        Words& codes = block->words[group * steps + step];
+        codes = Dot::add_scaled(shift, codes, scale);
+      }
+    }
+  }
+}
 
 /// The sink that multiplies one block's codes as they are decoded.
 template <Format F, Storage S, std::size_t Tokens>
@@ -116,6 +147,10 @@ struct MultiplyingSink : BlockFactors<shape_for<F>> {
       row_sums[t] = sums[t].finish(*x[t], *this, row_sums[t]);
   }
 };
+
+/// A lone tile reads this many bundles in turn, since memory delivers several streams faster than
+/// one. With wide dots, Zen 4 is up to a fifth faster on two than on four.
+inline constexpr std::size_t streams_of_bundles = wide_dots ? 2 : 4;
 
 constexpr std::size_t fused_rows(Storage storage) {
   return storage == Storage::plain ? lanes : streams_of_bundles * bundle_rows;
@@ -172,7 +207,7 @@ void multiply_codes_fused(const Band& columns, const std::byte* /*panel*/,
 template <CodeShape S, std::size_t Tokens>
 struct BlockTile {
   const ActivationBlock<S>* x[Tokens];
-  BlockSum<S, panel_vectors> sums[Tokens * panel_vectors];
+  BlockSum<S, panel_vectors, S.folds> sums[Tokens * panel_vectors];
 
   BITMILL_INLINE BlockTile(const std::byte* const* tokens, std::size_t block) {
     BITMILL_UNROLL

@@ -39,7 +39,7 @@ constexpr KernelSet make_f32_kernels(std::index_sequence<T...>) {
 template <Format F, std::size_t... T>
 constexpr KernelSet make_float_kernels(std::index_sequence<T...>) {
   return {.fused = {dot_rows, {T...}, {multiply_floats_fused<F, T>...}},
-          .fused_limit = 16,
+          .fused_limit = most_streamed_floats,
           .from_panel = {dot_rows, {T...}, {multiply_floats<T>...}},
           .unpack = unpack_floats<F>,
           .panel_cols = dot_run,

@@ -130,6 +130,7 @@ void quantize_token(const TokenSource& source, std::size_t cols, std::byte* toke
     if constexpr (Interleave != 1) interleave_codes<S.weights, Interleave>(words);
 
     if constexpr (S.has_zero) set_starts<S, S.run>(words, Zero);
+    if constexpr (S.has_zero && S.folds) set_starts<S, S.steps()>(words, S.folded_zero);
     if constexpr (S.has_long_runs()) {
       if constexpr (S.has_zero) set_starts<S, 2 * S.run>(words, Zero);
       words[Block::harsh_at()] = is_harsh<S.steps(), 2 * S.run>(words, Reach);
