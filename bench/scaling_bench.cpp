@@ -47,7 +47,7 @@ void batch_sizes(benchmark::State& state, Format format) {
   const BlockWorkload w(format, n, k);
   std::map<std::string, Entry> entries;
   for (const std::size_t m :
-       {1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U, 9U, 12U, 13U, 16U, 17U, 24U, 32U, 33U, 64U})
+       {1U, 2U, 3U, 4U, 5U, 6U, 7U, 8U, 9U, 12U, 13U, 16U, 17U, 24U, 25U, 32U, 33U, 64U})
     entries[(m < 10 ? "M=0" : "M=") + std::to_string(m)] = products(w, w.count_for(m), *context, m);
   compare(state, entries);
 }

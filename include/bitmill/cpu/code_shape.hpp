@@ -80,7 +80,7 @@ constexpr CodeShape folded_if_it_fits(CodeShape shape, const Layout& layout, Bou
   const int low = -layout.zero, high = layout.max_code - layout.zero;
   const auto [least, most] = std::minmax(
       {low * scales.least, low * scales.greatest, high * scales.least, high * scales.greatest});
-  shape.folds = most - least <= UINT8_MAX;
+  shape.folds = layout.codes == Codes::biased && most - least <= UINT8_MAX;
   if (shape.folds) shape.folded_zero = static_cast<std::uint8_t>(-least);
   return shape;
 }
