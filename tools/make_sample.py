@@ -41,6 +41,7 @@ def main() -> None:
         "GPT-2 is copyright (c) 2019 OpenAI, under OpenAI's Modified MIT License."
     )
     writer.add_quantization_version(GGML_QUANT_VERSION)
+    writer.add_bool("sample.same_rows", True)  # of every tensor
     for fmt in ALL_FORMATS:
         if fmt == Format.I2_S:
             blocks = i2_s.encode_tensor(rows)

@@ -31,13 +31,19 @@ inline AnyWeights any_weights(const bitmill_weights& w) {
 inline bitmill_weights_info describe_weights(const bitmill_weights& w) {
   return visit_weights(w, []<class W>(const W& weights) -> bitmill_weights_info {
     if constexpr (std::is_same_v<W, WeightsView>) {
-      return {BITMILL_IN_PLACE, static_cast<std::uint32_t>(weights.format), weights.rows,
-              weights.cols};
+      return {BITMILL_IN_PLACE,
+              static_cast<std::uint32_t>(weights.format),
+              weights.rows,
+              weights.cols,
+              {}};
     } else if constexpr (std::is_same_v<W, PackedWeights>) {
-      return {BITMILL_PACKED, static_cast<std::uint32_t>(weights.format()), weights.rows(),
-              weights.cols()};
+      return {BITMILL_PACKED,
+              static_cast<std::uint32_t>(weights.format()),
+              weights.rows(),
+              weights.cols(),
+              {}};
     } else {
-      return {BITMILL_TERNARY, UINT32_MAX, weights.rows(), weights.cols()};
+      return {BITMILL_TERNARY, UINT32_MAX, weights.rows(), weights.cols(), {}};
     }
   });
 }
@@ -71,6 +77,19 @@ inline Result<Calibration> calibration_of(std::int32_t method, double parameter)
     case BITMILL_CALIBRATE_MANUAL: return Calibration::manual(parameter);
     default: return invalid_argument("there is no calibration numbered ", method);
   }
+}
+
+inline Result<TernaryConfig> config_of(const bitmill_ternary_options* given) {
+  TernaryConfig config;
+  if (given == nullptr) return config;
+  if (Status status = check_reserved("the options", given->reserved); !status.ok()) return status;
+  if (given->without_bitmaps != 0 && given->without_bitmaps != 1)
+    return invalid_argument("`without_bitmaps` must be 0 or 1, got ", given->without_bitmaps);
+  if (given->sparsity_threshold != nullptr)
+    config.sparsity_threshold = read<double>(given->sparsity_threshold);
+  if (given->metadata_chunk_size != 0) config.metadata_chunk_size = given->metadata_chunk_size;
+  config.enable_dim_metadata = config.enable_plane_skipping = given->without_bitmaps == 0;
+  return config;
 }
 
 constexpr std::size_t stride_of(const bitmill_layout& layout) {
@@ -145,6 +164,10 @@ static_assert(static_cast<int>(Activations::automatic) == BITMILL_ACTIVATIONS_AU
 
 inline Result<MatmulOptions> options_of(const bitmill_matmul_options& given) {
   if (Status status = check_reserved("the options", given.reserved); !status.ok()) return status;
+  if (given.routing != nullptr) {
+    if (Status status = check_reserved("the routing", given.routing->reserved); !status.ok())
+      return status;
+  }
   return MatmulOptions{Activations{given.activations}, given.ternary_threshold};
 }
 

@@ -81,8 +81,10 @@ bitmill_status bitmill_context_describe(const bitmill_context* context,
   BITMILL_REQUIRE(context);
   BITMILL_REQUIRE(info);
   // Names of instruction sets and of formats are whole literals, so they end in a zero.
-  *info = {static_cast<std::int32_t>(context->value.threads()), name(context->value.isa()).data(),
-           context->value.scratch_bytes()};
+  *info = {static_cast<std::int32_t>(context->value.threads()),
+           name(context->value.isa()).data(),
+           context->value.scratch_bytes(),
+           {}};
   return BITMILL_OK;
 }
 
@@ -120,6 +122,8 @@ bitmill_status bitmill_quantize(bitmill_context* context, const bitmill_input* i
 bitmill_status bitmill_weights_borrow(const bitmill_weights_view* view, bitmill_weights** weights) {
   BITMILL_REQUIRE(view);
   BITMILL_REQUIRE(weights);
+  if (Status status = check_reserved("the view", view->reserved); !status.ok())
+    return report(status);
   const WeightsView w{.format = Format{view->format},
                       .bytes = {static_cast<const std::byte*>(view->data), view->bytes},
                       .rows = view->rows,
@@ -142,23 +146,30 @@ bitmill_status bitmill_weights_pack(const bitmill_weights* weights, std::uint32_
 }
 
 bitmill_status bitmill_weights_to_ternary(const bitmill_weights* weights,
+                                          const bitmill_ternary_options* options,
                                           bitmill_weights** ternary) {
   BITMILL_REQUIRE(weights);
   BITMILL_REQUIRE(ternary);
   const auto view = in_place(*weights, __func__);
   if (!view.ok()) return report(view.status());
-  return give_handle(TernaryWeights::from_weights(*view), *ternary);
+  const auto config = config_of(options);
+  if (!config.ok()) return report(config.status());
+  return give_handle(TernaryWeights::from_weights(*view, *config), *ternary);
 }
 
 bitmill_status bitmill_weights_ternarize(const bitmill_input* floats, std::int32_t calibration,
-                                         double parameter, bitmill_weights** ternary) {
+                                         double parameter, const bitmill_ternary_options* options,
+                                         bitmill_weights** ternary) {
   BITMILL_REQUIRE(floats);
   BITMILL_REQUIRE(ternary);
   const auto w = float_matrix<const float>("W", *floats);
   if (!w.ok()) return report(w.status());
   const auto method = calibration_of(calibration, parameter);
   if (!method.ok()) return report(method.status());
-  return give_handle(TernaryWeights::quantize(*w, {.calibration = *method}), *ternary);
+  auto config = config_of(options);
+  if (!config.ok()) return report(config.status());
+  config->calibration = *method;
+  return give_handle(TernaryWeights::quantize(*w, *config), *ternary);
 }
 
 bitmill_status bitmill_weights_slice_rows(const bitmill_weights* weights, std::size_t first,
@@ -313,7 +324,8 @@ bitmill_status bitmill_gguf_tensor(const bitmill_gguf* file, std::size_t index,
              .supported = found.supported,
              .rows = found.rows,
              .cols = found.cols,
-             .experts = found.experts};
+             .experts = found.experts,
+             .reserved = {}};
   return BITMILL_OK;
 }
 
@@ -333,6 +345,16 @@ bitmill_status bitmill_gguf_integer(const bitmill_gguf* file, const char* key,
   BITMILL_REQUIRE(key);
   BITMILL_REQUIRE(value);
   return give_value(file->value.get<std::int64_t>(key), *value);
+}
+
+bitmill_status bitmill_gguf_boolean(const bitmill_gguf* file, const char* key,
+                                    std::int32_t* value) {
+  BITMILL_REQUIRE(file);
+  BITMILL_REQUIRE(key);
+  BITMILL_REQUIRE(value);
+  const auto truth = file->value.get<bool>(key);
+  if (truth.ok()) *value = *truth ? 1 : 0;
+  return report(truth.status());
 }
 
 bitmill_status bitmill_gguf_real(const bitmill_gguf* file, const char* key, double* value) {

@@ -101,7 +101,7 @@ static void kinds(void) {
   for (int i = 0; i < M * N; ++i) CHECK(y[i] == 2 * y8[i]);
 
   const bitmill_input floats = input(q8.floats, N, K);
-  OK(bitmill_weights_ternarize(&floats, BITMILL_CALIBRATE_MANUAL, 0.5, &ternary));
+  OK(bitmill_weights_ternarize(&floats, BITMILL_CALIBRATE_MANUAL, 0.5, NULL, &ternary));
   CHECK(described(ternary).kind == BITMILL_TERNARY && described(ternary).cols == K);
   check_product(ternary);
   for (int i = 0; i < N * K; ++i) CHECK((values[i] != 0) == (fabsf(q8.floats[i]) > 0.5F));
@@ -111,7 +111,9 @@ static void kinds(void) {
   bitmill_weights *plain = NULL, *converted = NULL;
   const bitmill_weights_view view = {.data = values, .bytes = sizeof values, .rows = N, .cols = K};
   OK(bitmill_weights_borrow(&view, &plain));
-  OK(bitmill_weights_to_ternary(plain, &converted));
+  const double any_share = 0;
+  const bitmill_ternary_options options = {.sparsity_threshold = &any_share, .without_bitmaps = 1};
+  OK(bitmill_weights_to_ternary(plain, &options, &converted));
   multiply(all_x, ternary, y4, BITMILL_ACTIVATIONS_TERNARY);
   multiply(all_x, converted, y, BITMILL_ACTIVATIONS_TERNARY);
   CHECK(equal(y, y4, sizeof y / sizeof *y));
@@ -212,6 +214,8 @@ static void experts(void) {
   y[0] = -7;
   INVALID("77", bitmill_matmul(context, &rows, &projection, 1, &options));
   CHECK(y[0] == -7);
+  routing.reserved[1] = 1;
+  FAILS(BITMILL_UNSUPPORTED, "routing", bitmill_matmul(context, &rows, &projection, 1, &options));
 }
 
 enum { WORKERS = 3 };
@@ -298,7 +302,7 @@ static void gguf(void) {
     bitmill_weights_destroy(w);
     INVALID("no expert 1", bitmill_gguf_weights(file, name, 1, &w));
   }
-  CHECK(count == 30 && mentions("there is no tensor"));
+  CHECK(count == 32 && mentions("there is no tensor"));
 
   bitmill_string text = {0};
   int64_t integer = 0;
@@ -307,6 +311,10 @@ static void gguf(void) {
   CHECK(text.length == 6 && strncmp(text.data, "sample", 6) == 0);
   OK(bitmill_gguf_integer(file, "general.quantization_version", &integer));
   CHECK(integer == 2);
+  int32_t truth = 0;
+  OK(bitmill_gguf_boolean(file, "sample.same_rows", &truth));
+  CHECK(truth == 1);
+  INVALID("general.architecture", bitmill_gguf_boolean(file, "general.architecture", &truth));
   INVALID("general.architecture", bitmill_gguf_real(file, "general.architecture", &real));
   FAILS(BITMILL_NOT_FOUND, "warning 0", bitmill_gguf_warning(file, 0, &text));
   bitmill_gguf_close(file);
@@ -333,7 +341,16 @@ static void mistakes(void) {
   bitmill_weights* w = NULL;
   size_t bytes = 0;
   INVALID("flags 2", bitmill_weights_pack(q4.w, 2, &w));
-  INVALID("numbered 6", bitmill_weights_ternarize(&all_x, 6, 0, &w));
+  INVALID("numbered 6", bitmill_weights_ternarize(&all_x, 6, 0, NULL, &w));
+  const double two = 2;
+  const bitmill_ternary_options ternary[] = {{.sparsity_threshold = &two},
+                                             {.metadata_chunk_size = 3},
+                                             {.without_bitmaps = 2},
+                                             {.reserved = {1}}};
+  INVALID("sparsity_threshold", bitmill_weights_ternarize(&all_x, 0, 0, &ternary[0], &w));
+  INVALID("metadata_chunk_size", bitmill_weights_to_ternary(q4.w, &ternary[1], &w));
+  INVALID("without_bitmaps", bitmill_weights_to_ternary(q4.w, &ternary[2], &w));
+  FAILS(BITMILL_UNSUPPORTED, "reserved", bitmill_weights_to_ternary(q4.w, &ternary[3], &w));
   INVALID("`weights`", bitmill_weights_pack(NULL, 0, &w));
   INVALID("`weights`", bitmill_weights_slice_cols(NULL, 0, 0, &w));
   INVALID("`weights`", bitmill_dequantize(NULL, &all_values));
@@ -347,6 +364,8 @@ static void mistakes(void) {
   INVALID("got 100", bitmill_weights_borrow(&q4.view, &w));
   q4.view.format = 999;
   FAILS(BITMILL_UNSUPPORTED, "999", bitmill_weights_borrow(&q4.view, &w));
+  q8.view.reserved[0] = 1;
+  FAILS(BITMILL_UNSUPPORTED, "reserved", bitmill_weights_borrow(&q8.view, &w));
   CHECK(w == NULL);
 
   bitmill_context_destroy(NULL);

@@ -61,6 +61,7 @@ typedef struct bitmill_context_info {
   int32_t threads;
   const char* isa;
   size_t scratch_bytes;
+  uint64_t reserved[2];
 } bitmill_context_info;
 
 BITMILL_API bitmill_status bitmill_context_create(const bitmill_context_options* options,
@@ -117,6 +118,7 @@ typedef struct bitmill_weights_view {
   size_t rows, cols;
   size_t row_stride;  /* In bytes. 0 is no gaps. */
   const float* scale; /* One factor for every weight, read at once. Null is 1. */
+  uint64_t reserved[2];
 } bitmill_weights_view;
 
 enum { BITMILL_IN_PLACE = 0, BITMILL_PACKED = 1, BITMILL_TERNARY = 2 };
@@ -125,6 +127,7 @@ typedef struct bitmill_weights_info {
   int32_t kind;    /* BITMILL_IN_PLACE and so on. */
   uint32_t format; /* UINT32_MAX for BITMILL_TERNARY. */
   size_t rows, cols;
+  uint64_t reserved[2];
 } bitmill_weights_info;
 
 enum { BITMILL_PACK_EXPAND_CODEBOOKS = 1 };
@@ -139,6 +142,13 @@ enum {
   BITMILL_CALIBRATE_MANUAL = 5
 };
 
+typedef struct bitmill_ternary_options {
+  const double* sparsity_threshold; /* The share of zeros that gets index lists. Null is 0.8. */
+  size_t metadata_chunk_size;       /* The columns of one activity bitmap. 0 is 2048. */
+  int32_t without_bitmaps;          /* 0 or 1. Without them no empty tile is skipped. */
+  uint64_t reserved[2];
+} bitmill_ternary_options;
+
 /* Borrows the view's data, which must outlive the result. */
 BITMILL_API bitmill_status bitmill_weights_borrow(const bitmill_weights_view* view,
                                                   bitmill_weights** weights);
@@ -147,9 +157,11 @@ BITMILL_API bitmill_status bitmill_weights_borrow(const bitmill_weights_view* vi
 BITMILL_API bitmill_status bitmill_weights_pack(const bitmill_weights* weights, uint32_t flags,
                                                 bitmill_weights** packed);
 BITMILL_API bitmill_status bitmill_weights_to_ternary(const bitmill_weights* weights,
+                                                      const bitmill_ternary_options* options,
                                                       bitmill_weights** ternary);
 BITMILL_API bitmill_status bitmill_weights_ternarize(const bitmill_input* floats,
                                                      int32_t calibration, double parameter,
+                                                     const bitmill_ternary_options* options,
                                                      bitmill_weights** ternary);
 
 /* Slices of weights in place or packed, whose bytes they borrow. Columns go by whole blocks, and
@@ -192,6 +204,7 @@ typedef struct bitmill_routing {
   const int32_t* ids; /* [tokens, slots] */
   size_t tokens, slots, experts;
   size_t stride; /* Ids from one token to the next. 0 is `slots`. */
+  uint64_t reserved[2];
 } bitmill_routing;
 
 enum {
@@ -255,6 +268,7 @@ typedef struct bitmill_tensor {
   uint32_t format;
   int32_t supported; /* If 0, bitmill_gguf_weights says why. */
   size_t rows, cols, experts;
+  uint64_t reserved[2];
 } bitmill_tensor;
 
 #define BITMILL_ALL_EXPERTS SIZE_MAX
@@ -278,6 +292,8 @@ BITMILL_API bitmill_status bitmill_gguf_warning(const bitmill_gguf* file, size_t
 /* The value of a metadata key. */
 BITMILL_API bitmill_status bitmill_gguf_integer(const bitmill_gguf* file, const char* key,
                                                 int64_t* value);
+BITMILL_API bitmill_status bitmill_gguf_boolean(const bitmill_gguf* file, const char* key,
+                                                int32_t* value);
 BITMILL_API bitmill_status bitmill_gguf_real(const bitmill_gguf* file, const char* key,
                                              double* value);
 BITMILL_API bitmill_status bitmill_gguf_string(const bitmill_gguf* file, const char* key,
