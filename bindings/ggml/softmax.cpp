@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "bitmill/formats/registry.hpp"
 #include "plugin.hpp"
 
 namespace bitmill::plugin {
@@ -54,7 +55,9 @@ struct Energy {
 Energy energy_of(const ggml_tensor& node, std::size_t row) {
   const ggml_tensor& x = *node.src[1];
   const float* const values = static_cast<const float*>(x.data) + row * extent(x, 0);
-  const auto block = static_cast<std::size_t>(ggml_blck_size(node.src[0]->type));
+  const auto block = detail::visit_format(static_cast<Format>(node.src[0]->type), [](auto f) {
+    return detail::layout_of<f.value>.rounded;
+  });
   Energy energy;
   for (std::size_t at = 0; at < extent(x, 0); at += block) {
     std::array<float, 8> sums{};  // several, so that the loop is vectorized
