@@ -77,6 +77,16 @@ Result<gpu::DeviceInfo> describe_device(int ordinal) {
   return info;
 }
 
+__global__ void probe_kernel() {}
+
+/// The architecture of the code that the driver loads. All kernels are compiled for the same ones.
+Result<int> loaded_architecture() {
+  cudaFuncAttributes attributes{};
+  const cudaError_t result = cudaFuncGetAttributes(&attributes, probe_kernel);
+  if (result != cudaSuccess) return check(result, "load bitmill's kernels");
+  return attributes.ptxVersion;
+}
+
 /// The driver is asked which code it loads, since its settings can overrule the usual choice.
 Result<gpu::Target> find_target(int ordinal, const gpu::DeviceInfo& info) {
   const auto refusal = [&](const auto&... why) {
@@ -186,7 +196,7 @@ Result<Device> Device::open(DeviceOptions options) {
   if (!info.ok()) return info.status();
   const auto real = find_target(options.ordinal, *info);
   if (!real.ok()) return real.status();
-  const auto target = options.plan_as ? gpu::posing_as(*real, *options.plan_as) : *real;
+  const auto target = options.plan_as ? detail::posing_as(*real, *options.plan_as) : *real;
   if (!target) {
     return error(StatusCode::unsupported, "code for ", name(real->sm),
                  " cannot follow the plans of ", name(*options.plan_as));
@@ -243,12 +253,8 @@ Status matmul(const Execution& on, MatrixView<const Bfloat16> x, const Weights& 
 Status dequantize(Stream stream, const Weights& w, MatrixView<float> out) {
   const auto uploaded = WeightsAccess::get(w);
   if (!uploaded.ok()) return uploaded.status();
-  const auto to = checked_rows("the output", as_batch(out), max_cols);
+  const auto to = checked_output(out, w.rows(), w.cols());
   if (!to.ok()) return to.status();
-  if (out.rows != w.rows() || out.cols != w.cols()) {
-    return invalid_argument("W is ", w.rows(), " x ", w.cols(), " but the output is ", out.rows,
-                            " x ", out.cols);
-  }
   if (to->empty()) return {};
   const DeviceScope scope((*uploaded)->device.ordinal());
   if (!scope.status().ok()) return scope.status();

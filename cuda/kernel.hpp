@@ -9,6 +9,10 @@
 
 namespace bitmill::detail::cu {
 
+BITMILL_DEVICE float power_of_two(int exponent) {
+  return std::bit_cast<float>(static_cast<u32>(127 + exponent) << 23);
+}
+
 /// Each run of `Width` lanes gets its own sum, in every lane and with the same bits.
 template <unsigned Width = 32, class T>
 BITMILL_DEVICE T warp_sum(T value) {

@@ -74,12 +74,6 @@ struct Input {
     return raw;
   }
 
-  /// One value, which must lie within the matrix.
-  BITMILL_DEVICE float at(std::size_t row, std::size_t col) const {
-    const auto bytes = static_cast<unsigned>(size_of(element));
-    return RawValues{{word(address(row, col), bytes)}, {}}.widen(element)[0];
-  }
-
  private:
   BITMILL_DEVICE const std::byte* address(std::size_t row, std::size_t col) const {
     return data + row * stride + col * size_of(element);

@@ -1,5 +1,5 @@
 // Every instruction and built-in variable that the kernels use, and the only file with inline PTX.
-// Under a host compiler the tests' model of each takes its place.
+// Under a host compiler the model that BITMILL_PTX_MODEL names takes their place.
 //
 // Blocks have one dimension, and operations on a warp need all of its lanes. An operation that the
 // SM lacks traps, so that a plain `if (arch() >= 80)` can guard it.
@@ -8,7 +8,7 @@
 #include "vec.hpp"
 
 #ifndef __CUDACC__
-#include "harness/ptx_model.hpp"
+#include BITMILL_PTX_MODEL
 #else
 
 #include <cstring>
@@ -118,20 +118,15 @@ BITMILL_DEVICE u32 shared_address(const void* pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
 
-/// Starts a copy from global to shared memory. Unless `valid`, it reads nothing and writes zeros.
-/// SM 75 copies at once.
-template <std::size_t Bytes>
+/// Starts a copy of 16 bytes from global to shared memory. Unless `valid`, it reads nothing and
+/// writes zeros. SM 75 copies at once.
 BITMILL_DEVICE void copy_async(void* to, const void* from, bool valid = true) {
   if constexpr (arch() < 80) {
-    using Chunk = Vec<u32, Bytes / 4>;
+    using Chunk = Vec<u32, 4>;
     store(to, valid ? load_constant<Chunk>(from) : Chunk{});
-  } else if constexpr (Bytes == 16) {
+  } else {
     asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
                  "l"(from), "r"(valid ? 16 : 0)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(to)),
-                 "l"(from), "n"(Bytes), "r"(valid ? int{Bytes} : 0)
                  : "memory");
   }
 }
@@ -149,26 +144,12 @@ BITMILL_DEVICE void wait_copies() {
 
 /// Lane 8i + r names the 16 bytes of row r of matrix i. Lane l gets word l % 4 of row l / 4 of
 /// each.
-template <std::size_t Count>
-BITMILL_DEVICE Vec<u32, Count> load_matrices(const void* row) {
-  Vec<u32, Count> v;
-  const u32 at = shared_address(row);
-  if constexpr (Count == 4) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
-                 : "r"(at)
-                 : "memory");
-  } else if constexpr (Count == 2) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(v[0]), "=r"(v[1])
-                 : "r"(at)
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%0}, [%1];"
-                 : "=r"(v[0])
-                 : "r"(at)
-                 : "memory");
-  }
+BITMILL_DEVICE Vec<u32, 4> load_matrices(const void* row) {
+  Vec<u32, 4> v;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v[0]), "=r"(v[1]), "=r"(v[2]), "=r"(v[3])
+               : "r"(shared_address(row))
+               : "memory");
   return v;
 }
 

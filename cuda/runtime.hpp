@@ -104,7 +104,4 @@ struct Queue {
   static Status launched(cudaError_t result, const LaunchShape& shape);
 };
 
-/// The architecture of the code that the driver picks for the current device, like 80.
-Result<int> loaded_architecture();
-
 }  // namespace bitmill::detail::cu

@@ -38,12 +38,4 @@ Status reduce_splits(const Queue& queue, const Sum* partials, unsigned splits,
 template Status reduce_splits(const Queue&, const float*, unsigned, const Epilogue&);
 template Status reduce_splits(const Queue&, const int*, unsigned, const Epilogue&);
 
-// Any kernel can tell, since all are compiled for the same architectures.
-Result<int> loaded_architecture() {
-  cudaFuncAttributes attributes{};
-  const cudaError_t result = cudaFuncGetAttributes(&attributes, reduce_kernel<float>);
-  if (result != cudaSuccess) return check(result, "load bitmill's kernels");
-  return attributes.ptxVersion;
-}
-
 }  // namespace bitmill::detail::cu

@@ -80,7 +80,7 @@ class TileCopier {
     const std::byte* from = from_ + at;
     BITMILL_DEVICE_UNROLL
     for (unsigned row = 0; row < Rows; row += pass_rows, from += pass_stride_)
-      ptx::copy_async<16>(tile + to_ + row * RowBytes, from, static_cast<int>(row) < rows);
+      ptx::copy_async(tile + to_ + row * RowBytes, from, static_cast<int>(row) < rows);
   }
 
  private:
@@ -177,10 +177,10 @@ struct Fragments {
         swizzled<row_bytes>(Tile::m + Tile::warp_col() + lane / 16 * 8 + lane % 8, lane / 8 % 2);
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < Tile::warp_m / 16; ++i)
-      x[i] = ptx::load_matrices<4>(stage + (x_at ^ slice * 32) + i * 16 * row_bytes);
+      x[i] = ptx::load_matrices(stage + (x_at ^ slice * 32) + i * 16 * row_bytes);
     BITMILL_DEVICE_UNROLL
     for (unsigned j = 0; j < Tile::warp_n / 16; ++j)
-      w[j] = ptx::load_matrices<4>(stage + (w_at ^ slice * 32) + j * 16 * row_bytes);
+      w[j] = ptx::load_matrices(stage + (w_at ^ slice * 32) + j * 16 * row_bytes);
   }
 
   BITMILL_DEVICE void multiply(WarpSums<typename Mma::Sum, Tile>& sums) {

@@ -26,11 +26,11 @@ int main() {
   if (Status status = quantize({weights.data(), n, k}, Format::Q4_0, bytes); !status.ok())
     return fail(status);
 
-  const auto device = cuda::Device::open();
+  const auto device = bitmill::cuda::Device::open();
   if (!device.ok()) return fail(device.status());
-  const auto w = cuda::Weights::upload(*device, {Format::Q4_0, bytes, n, k});
+  const auto w = bitmill::cuda::Weights::upload(*device, {Format::Q4_0, bytes, n, k});
   if (!w.ok()) return fail(w.status());
-  const auto plan = cuda::plan(*w, m);
+  const auto plan = bitmill::cuda::plan(*w, m);
   if (!plan.ok()) return fail(plan.status());
 
   // X, Y and the workspace are the caller's.
@@ -43,7 +43,7 @@ int main() {
 
   cudaMemcpy(device_x, x.data(), m * k * sizeof(float), cudaMemcpyHostToDevice);
   const Status status =
-      cuda::matmul({.workspace = workspace}, {device_x, m, k}, *w, {device_y, m, n});
+      bitmill::cuda::matmul({.workspace = workspace}, {device_x, m, k}, *w, {device_y, m, n});
   float first = 0;
   cudaMemcpy(&first, device_y, sizeof(first), cudaMemcpyDeviceToHost);
   cudaFree(memory);

@@ -11,7 +11,8 @@ function(bitmill_test name)
                                              BITMILL_SAMPLE="${PROJECT_SOURCE_DIR}/examples/sample.gguf")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} bitmill_own GTest::gtest_main)
   if(NOT BITMILL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
-    gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
+    gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" NO_PRETTY_VALUES
+                         DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
     return()
   endif()
 
@@ -38,7 +39,7 @@ set_target_properties(bitmill_reference PROPERTIES BITMILL_UNSANITIZED ON) # mos
 
 bitmill_test(bitmill_tests
   SOURCES ternary/products_test.cpp # first, so that the linker picks its optimized copies
-          core/half_test.cpp core/rows_test.cpp
+          core/half_test.cpp core/rows_test.cpp core/status_test.cpp
           formats/dequantize_test.cpp formats/quantize_test.cpp formats/registry_test.cpp
           cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
@@ -60,7 +61,8 @@ bitmill_repeats_sources(bitmill_kernel_tests)
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
 bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})
 
-bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES gpu/tile_config_test.cpp gpu/dispatch_test.cpp)
+file(GLOB gpu_tests CONFIGURE_DEPENDS gpu/*_test.cpp)
+bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES ${gpu_tests})
 
 # Alone, because it replaces operator new.
 bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES bitmill_support)
@@ -93,6 +95,7 @@ endif()
 if(TARGET bitmill_demo)
   add_test(NAME Demo.MultipliesTheSample
            COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/examples/sample.gguf)
+  set_tests_properties(Demo.MultipliesTheSample PROPERTIES FAIL_REGULAR_EXPRESSION "skipped: ")
   add_test(NAME Demo.NamesAForeignFile COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/LICENSE)
   set_tests_properties(Demo.NamesAForeignFile PROPERTIES PASS_REGULAR_EXPRESSION "not a GGUF file")
   add_test(NAME Quickstart.Runs COMMAND bitmill_quickstart)

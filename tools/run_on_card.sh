@@ -19,8 +19,8 @@ step() {
 
 # The sanitizers are slow, so they leave out the plans that differ little from these.
 left_out=
-for other in 80 86 87 89 90 100 103 110 120 121; do
-  [[ $other == "$sm" ]] || left_out+=":*sm$other:*sm${other}_*"
+for other in 80 86 87 89 100 103 110 120 121; do
+  [[ $other == "$sm" ]] || left_out+=":*sm$other"
 done
 
 for tests in "$build"/tests/cuda/bitmill_device_*; do

@@ -95,7 +95,7 @@ class WarpProduct {
     TokenBytes x;
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < columns / 2; ++i)
-      x.pairs[i] = ptx::load_matrices<4>(from + 16 * i * shape.record.bytes + at);
+      x.pairs[i] = ptx::load_matrices(from + 16 * i * shape.record.bytes + at);
     return x;
   }
 
@@ -115,7 +115,7 @@ class WarpProduct {
     using std::int8_t;
     constexpr unsigned pitch = shape.tile.pitch;
     const std::byte* rows = tile_ + ptx::lane() % 16 * pitch + ptx::lane() / 16 * 16 + k;
-    const Four w[2] = {ptx::load_matrices<4>(rows), ptx::load_matrices<4>(rows + 16 * pitch)};
+    const Four w[2] = {ptx::load_matrices(rows), ptx::load_matrices(rows + 16 * pitch)};
     const TokenBytes x = load_tokens(k);
     BITMILL_DEVICE_UNROLL
     for (unsigned half = 0; half < 32 / depth; ++half) {
@@ -155,7 +155,7 @@ class WarpProduct {
   /// The minimums of a block's groups times the tokens' sums over them.
   BITMILL_DEVICE void multiply_minimums(Sums<int>& sums, unsigned block) const {
     const Four w =
-        ptx::load_matrices<4>(tile_ + ptx::lane() * shape.tile.pitch + shape.weights + 16 * block);
+        ptx::load_matrices(tile_ + ptx::lane() * shape.tile.pitch + shape.weights + 16 * block);
     const TokenBytes x = load_tokens(shape.record.sums + 32 * block);
     each_fragment([&](unsigned i, unsigned j) {
       const Two rows{w[2 * i], w[2 * i + 1]};

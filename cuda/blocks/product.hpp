@@ -37,7 +37,7 @@ struct RecordCopy {
       BITMILL_DEVICE_UNROLL
       for (unsigned i = 0; i < batch; ++i) {
         const unsigned at = first + i * 16 * threads;
-        if (at < bytes) ptx::copy_async<16>(to + at, from + at);
+        if (at < bytes) ptx::copy_async(to + at, from + at);
       }
     }
     ptx::commit_copies();

@@ -66,7 +66,7 @@ BITMILL_DEVICE Vec<u32, 2> take_codes(Vec<float, 8>& x, const Step& step) {
 }
 
 /// Tells the compiler what the sizes in a shape are, so that it divides by shifting.
-BITMILL_DEVICE unsigned power_of_two(unsigned size) { return 1U << (ptx::first_bit(size) & 31); }
+BITMILL_DEVICE unsigned as_power_of_two(unsigned size) { return 1U << (ptx::first_bit(size) & 31); }
 
 /// Writes one thread's part of a record: codes k to k + 7, and what the block or span that opens
 /// there needs. `sum` is that of the span's codes.
@@ -77,15 +77,15 @@ BITMILL_DEVICE void write_record(std::byte* record, const UnitShape& shape, unsi
   } else {
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < 8; ++i) {
-      ptx::store(record + position_of(k + i, power_of_two(shape.interleave)),
+      ptx::store(record + position_of(k + i, as_power_of_two(shape.interleave)),
                  static_cast<std::uint8_t>(codes[i / 4] >> (i % 4 * 8)));
     }
   }
-  const unsigned span_weights = power_of_two(shape.span_weights);
+  const unsigned span_weights = as_power_of_two(shape.span_weights);
   if (k % span_weights != 0) return;
 
-  const unsigned block = k / power_of_two(shape.block_weights);
-  const unsigned group = k % power_of_two(shape.block_weights) / span_weights;
+  const unsigned block = k / as_power_of_two(shape.block_weights);
+  const unsigned group = k % as_power_of_two(shape.block_weights) / span_weights;
   if (group == 0) ptx::store(record + shape.record.scales + 4 * block, scale);
   if (shape.zero != 0)
     ptx::store(record + shape.record.starts + k / span_weights * 4, -shape.zero * sum);
@@ -102,7 +102,7 @@ BITMILL_DEVICE void write_record(std::byte* record, const UnitShape& shape, unsi
 /// The whole warp must call it, with consecutive k.
 BITMILL_DEVICE void round_eight(Vec<float, 8> x, std::size_t row, unsigned k,
                                 const UnitShape& shape, const Records& to) {
-  const unsigned unit = k / power_of_two(shape.weights);
+  const unsigned unit = k / as_power_of_two(shape.weights);
   BITMILL_DEVICE_NO_UNROLL
   for (unsigned term = 0; term < to.terms; ++term) {
     const Step step = step_for(largest_magnitude(x, shape.block_weights / 8), to.terms > 1);
@@ -116,7 +116,7 @@ BITMILL_DEVICE void round_eight(Vec<float, 8> x, std::size_t row, unsigned k,
 
     if (unit >= to.units) continue;
     write_record(to.data + (row * to.terms + term) * to.token_pitch + unit * to.unit_pitch, shape,
-                 k % power_of_two(shape.weights), codes, step.scale, sum);
+                 k % as_power_of_two(shape.weights), codes, step.scale, sum);
   }
 }
 
@@ -133,8 +133,8 @@ class StagedRounding {
       if (k >= cols_) return;
       if (x_.alignment == 16 && k + 8 <= x_.cols) {
         const std::byte* from = x_.data + row * x_.stride + k * size_of(x_.element);
-        ptx::copy_async<16>(low_ + at, from);
-        if (is_wide()) ptx::copy_async<16>(high_ + at, from + 16);
+        ptx::copy_async(low_ + at, from);
+        if (is_wide()) ptx::copy_async(high_ + at, from + 16);
       } else {
         const RawValues raw = x_.fetch8(row, k);
         ptx::store(low_ + at, raw.low);

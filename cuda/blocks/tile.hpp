@@ -11,8 +11,6 @@ namespace bitmill::detail::cu::blocks {
 /// apart, and this lets it load all four of their scales at once.
 BITMILL_DEVICE unsigned column_offset(unsigned row) { return row % 8 * 16 + row / 8 * 4; }
 
-inline constexpr unsigned column_bytes = 4 * warp_rows;
-
 /// A policy's sink that fills one row of a tile, as TileLayout draws it. Codes lose their zero.
 template <Format F>
 class TileSink {

@@ -26,10 +26,6 @@ BITMILL_DEVICE int half_range_shift(const Input& x, std::size_t row) {
   return shift < 126 ? shift : 126;
 }
 
-BITMILL_DEVICE float power_of_two(int exponent) {
-  return std::bit_cast<float>(static_cast<u32>(127 + exponent) << 23);
-}
-
 /// A block takes a row.
 template <gpu::Element To>
 __global__ void __launch_bounds__(threads)

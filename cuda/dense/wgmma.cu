@@ -65,6 +65,9 @@ Status launch_typed(const Product& product, const Operand& x, const Operand& w, 
        strides(y.stride / sizeof(float))}};
   arguments.hw_info.sm_count = static_cast<int>(product.target.multiprocessors);
 
+  // The driver encodes TMA's descriptors, and needs a context that a new thread does not have yet.
+  if (!has_wgmma_kernels()) return error(StatusCode::device_error, "cannot load the wgmma kernel");
+
   // This schedule takes no workspace, so nothing here allocates or waits.
   Gemm gemm;
   cutlass::Status result = Gemm::can_implement(arguments);

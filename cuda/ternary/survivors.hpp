@@ -9,10 +9,6 @@
 
 namespace bitmill::detail::cu::ternary {
 
-BITMILL_DEVICE float power_of_two(int exponent) {
-  return std::bit_cast<float>(static_cast<u32>(exponent + 127) << 23);
-}
-
 /// Of the float whose magnitude has these bits.
 BITMILL_DEVICE int clamped_exponent(u32 magnitude, int least, int most) {
   const int exponent = static_cast<int>(magnitude >> 23) - 127;

@@ -29,7 +29,7 @@ class StepCopier {
     const std::byte* const from = from_ + std::size_t{step} * StepBytes;
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < copies; ++i)
-      ptx::copy_async<chunk>(to + (i * Threads + ptx::thread()) * chunk, from + offsets_[i]);
+      ptx::copy_async(to + (i * Threads + ptx::thread()) * chunk, from + offsets_[i]);
   }
 
  private:

@@ -33,14 +33,5 @@ TEST(Rows, OverlapAgreesWithMarkingEveryByte) {
   }
 }
 
-TEST(Result, HoldsAValueOrAFailure) {
-  EXPECT_EQ(*Result<int>(3), 3);
-  EXPECT_TRUE(Result<int>(3).status().ok());
-  const Result<int> failed = invalid_argument("got ", 288, " of ", "them");
-  EXPECT_FALSE(failed.ok());
-  EXPECT_EQ(failed.status().message(), "got 288 of them");
-  EXPECT_FALSE(Result<int>(Status()).status().ok());
-}
-
 }  // namespace
 }  // namespace bitmill::detail

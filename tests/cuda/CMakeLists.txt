@@ -3,7 +3,7 @@
 add_library(bitmill_harness STATIC harness/runtime.cpp harness/threads.cpp harness/warp_models.cpp)
 target_include_directories(bitmill_harness BEFORE PUBLIC harness/include)
 target_include_directories(bitmill_harness PUBLIC . .. ${PROJECT_SOURCE_DIR}/cuda)
-target_compile_definitions(bitmill_harness PUBLIC BITMILL_EMULATED)
+target_compile_definitions(bitmill_harness PUBLIC BITMILL_EMULATED BITMILL_PTX_MODEL="harness/ptx_model.hpp")
 target_compile_options(bitmill_harness PUBLIC -fno-strict-aliasing PRIVATE -O2)
 target_link_libraries(bitmill_harness PUBLIC bitmill_own)
 set_source_files_properties(harness/warp_models.cpp PROPERTIES COMPILE_OPTIONS -O3)

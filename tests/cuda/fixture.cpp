@@ -185,7 +185,8 @@ void WithGpu::start(gpu::Sm sm) {
     GTEST_SKIP() << count.status().message();
   const auto real = cuda::Device::open();
   ASSERT_OK(real.status());
-  if (!posing_as(real->target(), sm)) GTEST_SKIP() << "the code is too old for " << name(sm);
+  if (!detail::posing_as(real->target(), sm))
+    GTEST_SKIP() << "the code is too old for " << name(sm);
 #endif
   const auto opened = cuda::Device::open({.plan_as = sm});
   ASSERT_OK(opened.status());

@@ -106,6 +106,13 @@ constexpr BatchView<T> as_batch(MatrixView<T> view) {
   return {view.data, 1, view.rows, view.cols, view.stride, 0};
 }
 
+/// Checks where weights of N by K are to be written as floats.
+inline Result<OutputRows> checked_output(MatrixView<float> out, std::size_t n, std::size_t k) {
+  auto rows = checked_rows("the output", as_batch(out), max_cols);
+  if (!rows.ok() || (out.rows == n && out.cols == k)) return rows;
+  return invalid_argument("W is ", n, " x ", k, " but the output is ", out.rows, " x ", out.cols);
+}
+
 /// The product over no columns.
 inline Status clear(const OutputRows& y) {
   for (std::size_t row = 0; row < y.count; ++row) std::memset(y[row], 0, y.length);

@@ -57,6 +57,9 @@ struct UnitShape {
   TileLayout tile{};
 };
 
+/// Of a tile's column of scales.
+inline constexpr unsigned column_bytes = 4 * warp_rows;
+
 constexpr UnitShape unit_shape(const Layout& layout) {
   const auto block_weights = static_cast<unsigned>(layout.weights);
   const unsigned blocks = (std::max)(128 / block_weights, 1U);
@@ -79,12 +82,11 @@ constexpr UnitShape unit_shape(const Layout& layout) {
   s.record.starts = s.record.sums + (s.offset && !s.grouped ? floats : 2 * minimums);
   s.record.bytes = odd_pitch(s.record.starts + (s.zero != 0 ? 4 * spans : 0));
 
-  constexpr unsigned column = 4 * warp_rows;
   s.tile.pitch = odd_pitch(s.weights + minimums);
   s.tile.group_scales = warp_rows * s.tile.pitch;
-  s.tile.scales = s.tile.group_scales + (s.grouped ? spans * column : 0);
-  s.tile.offsets = s.tile.scales + blocks * column;
-  s.tile.bytes = s.tile.offsets + (s.offset ? blocks * column : 0);
+  s.tile.scales = s.tile.group_scales + (s.grouped ? spans * column_bytes : 0);
+  s.tile.offsets = s.tile.scales + blocks * column_bytes;
+  s.tile.bytes = s.tile.offsets + (s.offset ? blocks * column_bytes : 0);
   return s;
 }
 

@@ -29,10 +29,12 @@ constexpr std::string_view flaw_of(const gpu::Problem& problem) {
   if (w.k > max_cols) return "K may be at most 16777216";
   if (x < gpu::Element::f32 || x > gpu::Element::bf16) return "there is no such type of X";
   if (name(options.activations) == "unknown") return "there is no such kind of activations";
-  if (w.kind == gpu::WeightKind::ternary && name(options.ternary_kernel) == "unknown")
-    return "there is no such ternary kernel";
-  if (options.activations == Activations::ternary &&
-      (!is_finite(options.ternary_threshold) || options.ternary_threshold < 0))
+  if (w.kind != gpu::WeightKind::ternary) return {};
+  if (name(options.ternary_kernel) == "unknown") return "there is no such ternary kernel";
+  if (options.ternary_kernel == TernaryKernel::popcount &&
+      options.activations != Activations::ternary)
+    return "the popcount kernel takes only ternary activations";
+  if (!is_finite(options.ternary_threshold) || options.ternary_threshold < 0)
     return "ternary_threshold must be finite and not negative";
   return {};
 }

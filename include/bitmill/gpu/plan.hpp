@@ -50,7 +50,7 @@ struct Grid {
 /// of a split K after it.
 struct Plan {
   std::string_view kernel = {};                ///< The family and the method, like "dense/mma".
-  unsigned variant = 0;                        ///< Tells the family which instance of that kernel.
+  unsigned variant = 0;                        ///< Which instance. The numbering is private.
   Activations activations = Activations::f32;  ///< Never `automatic`.
   TileConfig tile = {};
   Grid grid = {};

@@ -25,6 +25,7 @@ struct SmFacts {
   constexpr bool wgmma() const { return sm == Sm::sm90a; }
 };
 
+/// It grows with new SMs.
 inline constexpr std::array<SmFacts, 12> sm_table{{
     {Sm::sm75, "sm75", 75, 65'536},
     {Sm::sm80, "sm80", 80, 166'912},

@@ -8,7 +8,8 @@
 
 #include "bitmill/gpu/sm.hpp"
 
-namespace bitmill::gpu {
+namespace bitmill {
+namespace gpu {
 
 /// A card, as its driver describes it.
 struct DeviceInfo {
@@ -58,12 +59,18 @@ constexpr std::optional<Target> target_for(const DeviceInfo& device, const Build
                 facts(*code).wgmma() && build.cutlass};
 }
 
+}  // namespace gpu
+
+namespace detail {
+
 /// A target that makes `real` follow the plans of another SM. Nothing if its code cannot.
-constexpr std::optional<Target> posing_as(const Target& real, Sm sm) {
-  const SmFacts& other = facts(sm);
+constexpr std::optional<gpu::Target> posing_as(const gpu::Target& real, gpu::Sm sm) {
+  const gpu::SmFacts& other = facts(sm);
   if (other.float_mma() && !facts(real.sm).float_mma()) return std::nullopt;
-  return Target{other.sm, real.multiprocessors, (std::min)(real.shared_bytes, other.shared_bytes),
-                real.native_bit_mma && other.native_bit_mma(), real.cutlass && other.wgmma()};
+  return gpu::Target{other.sm, real.multiprocessors,
+                     (std::min)(real.shared_bytes, other.shared_bytes),
+                     real.native_bit_mma && other.native_bit_mma(), real.cutlass && other.wgmma()};
 }
 
-}  // namespace bitmill::gpu
+}  // namespace detail
+}  // namespace bitmill

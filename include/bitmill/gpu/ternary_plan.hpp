@@ -271,9 +271,7 @@ constexpr gpu::Plan plan_ternary(const gpu::Target& target, const gpu::Problem& 
   switch (problem.options.ternary_kernel) {
     case TernaryKernel::automatic: break;
     case TernaryKernel::dense: return from(Source::dense, plain);
-    case TernaryKernel::popcount:
-      return trits ? plan_popcount(target, problem)
-                   : refuse("the popcount kernel takes only ternary activations");
+    case TernaryKernel::popcount: return plan_popcount(target, problem);
     case TernaryKernel::plane_skipping:
       return w.tile_share
                  ? from(Source::tiles, plain)

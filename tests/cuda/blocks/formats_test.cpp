@@ -14,7 +14,16 @@ std::vector<FormatInfo> block_formats() {
 
 class BlockFormat : public WithGpu, public testing::WithParamInterface<FormatInfo> {
  protected:
-  void SetUp() override { start(gpu::Sm::sm90); }
+  void SetUp() override { start(sm90_or_older()); }
+
+  /// Code for SM 75 cannot follow the plans of a later one.
+  static gpu::Sm sm90_or_older() {
+#ifndef BITMILL_EMULATED
+    const auto real = cuda::Device::open();
+    if (real.ok() && real->target().sm == gpu::Sm::sm75) return gpu::Sm::sm75;
+#endif
+    return gpu::Sm::sm90;
+  }
 
   /// It ends within a panel, within a warp's rows and, for short blocks, within a unit. Its rows
   /// have gaps of an odd size, and it has a scale.

@@ -71,6 +71,7 @@ TEST_P(LargeBlockShapes, AVocabularyOfRows) {
 }
 
 TEST_P(LargeBlockShapes, XIsRoundedByTheKernelOrBeforeIt) {
+  if (device().target().shared_bytes < 166'912) GTEST_SKIP() << "X needs more shared memory";
   for (const Format format : {Format::Q4_K, Format::Q2_0}) {
     const Matrix w(device(), format, 23, 12288);
     EXPECT_EQ(w.plan(1).workspace_bytes, 0U);

@@ -54,6 +54,15 @@ TEST_P(BlockValues, TheLargestSumsOfABlock) {
   expect(minimums, -127, 63 * 127 * 256);
 }
 
+TEST_P(BlockValues, TheSideScaleOfNVFP4) {
+  std::vector<std::byte> ones(36, std::byte{0x22});
+  std::fill_n(ones.begin(), 4, std::byte{0x38});
+  expect({device(),
+          ones,
+          {.format = Format::NVFP4, .bytes = {}, .rows = 1, .cols = 64, .scale = 0.25F}},
+         127, 2032);
+}
+
 TEST_P(BlockValues, TheOrderAndTrailerOfI2S) {
   std::vector<std::byte> tensor(32 + 32, std::byte{0x55});
   tensor[0] = std::byte{0x65};

@@ -41,7 +41,7 @@ class FrontDoor : public support::OnGpu {
 
 TEST_P(FrontDoor, CapturesItsVeryFirstCallInAGraph) {
   for (const cuda::Weights& w : every_family()) {
-    for (const std::size_t m : {1U, 20U, 130U}) {
+    for (const std::size_t m : {1U, 20U, 257U}) {
       const DeviceBytes x(m * k * sizeof(float));
       const DeviceBytes y(m * w.rows() * sizeof(float));
       const DeviceBytes workspace(cuda::plan(w, m)->workspace_bytes);

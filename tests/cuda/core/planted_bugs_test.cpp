@@ -32,8 +32,8 @@ __global__ void product_kernel(const std::byte* operands, int* sums, Bug bug) {
     const unsigned shift = bug == Bug::misaligned_copy ? 8 : bug == Bug::read_past_the_end ? 16 : 0;
     const unsigned chunks = (rows + cols) * 2 - (bug == Bug::unwritten_shared_memory ? 1 : 0);
     for (unsigned i = ptx::thread(); i < chunks && step < steps; i += ptx::threads()) {
-      ptx::copy_async<16>(stage(step) + (bug == Bug::write_past_shared_memory ? i + 1 : i) * 16,
-                          operands + i / 2 * depth + step * 32 + i % 2 * 16 + shift);
+      ptx::copy_async(stage(step) + (bug == Bug::write_past_shared_memory ? i + 1 : i) * 16,
+                      operands + i / 2 * depth + step * 32 + i % 2 * 16 + shift);
     }
     ptx::commit_copies();
   };
@@ -54,9 +54,9 @@ __global__ void product_kernel(const std::byte* operands, int* sums, Bug bug) {
     if (bug == Bug::lanes_diverge && lane == 31) ptx::sync_warp();
 
     const unsigned row = bug == Bug::wrong_matrix_address ? lane / 2 : lane % 16;
-    const auto a =
-        ptx::load_matrices<4>(stage(step) + (ptx::warp() * 16 + row) * 32 + lane / 16 * 16);
-    const auto b = ptx::load_matrices<2>(stage(step) + (rows + lane % 8) * 32 + lane / 8 % 2 * 16);
+    const auto a = ptx::load_matrices(stage(step) + (ptx::warp() * 16 + row) * 32 + lane / 16 * 16);
+    const auto twice = ptx::load_matrices(stage(step) + (rows + lane % 8) * 32 + lane / 8 % 2 * 16);
+    const Vec<std::uint32_t, 2> b{twice[0], twice[1]};
     if (bug == Bug::instruction_of_a_later_sm) {
       ptx::mma_m16n8k32<std::int8_t, std::uint8_t>(c, a, b);
     } else {

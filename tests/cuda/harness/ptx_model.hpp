@@ -67,12 +67,10 @@ T load_streaming(const void* from) {
   return load_constant<T>(from);
 }
 
-template <std::size_t Bytes>
-void copy_async(void* to, const void* from, bool valid = true) {
-  static_assert(Bytes == 4 || Bytes == 8 || Bytes == 16);
-  harness::check_access(to, Bytes, harness::Space::shared);
-  if (valid) harness::check_access(from, Bytes, harness::Space::global);
-  harness::start_copy(to, valid ? from : nullptr, Bytes);
+inline void copy_async(void* to, const void* from, bool valid = true) {
+  harness::check_access(to, 16, harness::Space::shared);
+  if (valid) harness::check_access(from, 16, harness::Space::global);
+  harness::start_copy(to, valid ? from : nullptr, 16);
 }
 
 using harness::commit_copies;
@@ -82,10 +80,9 @@ void wait_copies() {
   harness::wait_copies(Pending);
 }
 
-template <std::size_t Count>
-Vec<u32, Count> load_matrices(const void* row) {
-  Vec<u32, Count> words{};
-  harness::load_matrices(row, words.items, Count);
+inline Vec<u32, 4> load_matrices(const void* row) {
+  Vec<u32, 4> words{};
+  harness::load_matrices(row, words.items, 4);
   return words;
 }
 

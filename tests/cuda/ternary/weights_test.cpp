@@ -58,7 +58,9 @@ TEST_P(TernaryUpload, RefusesAKernelWhoseDataAreMissing) {
   const Uploaded dense = upload(0.4, 0);
   EXPECT_TRUE(refuses(dense, TernaryKernel::plane_skipping, "30% empty tiles"));
   EXPECT_TRUE(refuses(dense, TernaryKernel::index_lists, "90% zeros"));
-  EXPECT_TRUE(refuses(dense, TernaryKernel::popcount, "ternary activations"));
+  const MatmulOptions counting{Activations::int8, 0, TernaryKernel::popcount};
+  EXPECT_TRUE(refused(cuda::plan(*dense.w, 1, gpu::Element::f32, counting).status(),
+                      {"ternary activations"}));
   EXPECT_TRUE(refuses(dense, TernaryKernel::tables, "only on the CPU"));
   EXPECT_TRUE(refuses(upload(0, 0.9, {.enable_plane_skipping = false}),
                       TernaryKernel::plane_skipping, "enable_plane_skipping"));
