@@ -37,8 +37,7 @@ template <class T, class... Choices>
 concept OneOf = (std::same_as<T, Choices> || ...);
 
 template <class T>
-concept Input = Dense<T> && OneOf < typename Bare<T>::Scalar,
-float, Eigen::half, Eigen::bfloat16 > ;
+concept Input = Dense<T> &&(OneOf<typename Bare<T>::Scalar, float, Eigen::half, Eigen::bfloat16>);
 
 template <class T>
 concept Output = Input<T> && !std::is_const_v<std::remove_reference_t<T>> &&

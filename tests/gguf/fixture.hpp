@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "bitmill/gguf.hpp"
+#include "support/status_checks.hpp"
 #include "writer.hpp"
 
 namespace bitmill::test {
@@ -58,24 +59,14 @@ inline std::string_view text(std::span<const std::byte> bytes) {
 
 template <class T>
 testing::AssertionResult succeeds(const Result<T>& result) {
-  if (result.ok()) return testing::AssertionSuccess();
-  return testing::AssertionFailure() << result.status().message();
+  return support::succeeded(result.status());
 }
 
 /// Holds if `result` failed with `code` and a message that has all the `phrases`.
 template <class T>
 testing::AssertionResult fails(const Result<T>& result, StatusCode code,
                                std::initializer_list<std::string_view> phrases) {
-  if (result.ok()) return testing::AssertionFailure() << "it succeeded";
-  const std::string& message = result.status().message();
-  if (result.status().code() != code)
-    return testing::AssertionFailure() << "wrong code: " << message;
-  for (const std::string_view phrase : phrases) {
-    if (message.find(phrase) == std::string::npos) {
-      return testing::AssertionFailure() << '"' << phrase << "\" is not in: " << message;
-    }
-  }
-  return testing::AssertionSuccess();
+  return support::refused(result.status(), phrases, code);
 }
 
 /// Holds if `file` gives back the matrix or vector `written`, byte for byte.

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
-#include <initializer_list>
 #include <iterator>
 #include <optional>
 #include <string>
@@ -14,8 +13,7 @@
 
 #include "bitmill/cpu/context.hpp"
 #include "bitmill/formats/registry.hpp"
-
-#define ASSERT_OK(call) ASSERT_TRUE(::bitmill::support::succeeded(call))
+#include "support/status_checks.hpp"
 
 namespace bitmill {
 
@@ -23,24 +21,6 @@ inline void PrintTo(Isa isa, std::ostream* out) { *out << name(isa); }
 inline void PrintTo(const FormatInfo& info, std::ostream* out) { *out << info.name; }
 
 namespace support {
-
-inline testing::AssertionResult succeeded(const Status& status) {
-  return status.ok() ? testing::AssertionSuccess()
-                     : testing::AssertionFailure() << status.message();
-}
-
-/// The call failed with this code, and its message holds each of these words.
-inline testing::AssertionResult refused(const Status& status,
-                                        std::initializer_list<std::string_view> words,
-                                        StatusCode code = StatusCode::invalid_argument) {
-  const auto mentioned = [&](std::string_view word) {
-    return status.message().find(word) != std::string::npos;
-  };
-  if (status.code() == code && std::all_of(words.begin(), words.end(), mentioned))
-    return testing::AssertionSuccess();
-  return testing::AssertionFailure()
-         << "code " << static_cast<int>(status.code()) << ": " << status.message();
-}
 
 /// A file of tests/data/vectors, which tools/make_vectors.py writes.
 template <class T>

@@ -69,12 +69,8 @@ template <class Deferred = void>  // a template, so that only files that call it
 Status dequantize(const WeightsView& w, MatrixView<float> out) {
   const auto from = detail::checked_rows(w);
   if (!from.ok()) return from.status();
-  const auto to = detail::checked_rows("the output", detail::as_batch(out), max_cols);
+  const auto to = detail::checked_output(out, w.rows, w.cols);
   if (!to.ok()) return to.status();
-  if (out.rows != w.rows || out.cols != w.cols) {
-    return detail::invalid_argument("W is ", w.rows, " x ", w.cols, " but the output is ", out.rows,
-                                    " x ", out.cols);
-  }
   if (detail::overlap(*from, *to)) return detail::invalid_argument("the output overlaps W");
   if (to->empty()) return {};
 

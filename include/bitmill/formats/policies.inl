@@ -1,5 +1,5 @@
-// The registry: one line a format. Like every .inl file it is included once for each instruction
-// set, inside a namespace that defines the operations of scalar_ops.hpp.
+// The registry: one line a format. It is included once for each instruction set and once for
+// scalars, inside a namespace that defines the operations of scalar_ops.hpp.
 //
 // A policy specializes Policy<F> with
 //

@@ -15,6 +15,7 @@
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/format.hpp"
 #include "bitmill/core/status.hpp"
+#include "bitmill/formats/block_writing.hpp"
 #include "bitmill/formats/layout.hpp"
 #include "bitmill/formats/rounding.hpp"
 #include "bitmill/formats/scalar_ops.hpp"
@@ -70,12 +71,14 @@ constexpr std::optional<FormatInfo> describe() {
   }
 }
 
-// Trying every id finds the policies, so that adding one takes no second list.
+inline constexpr std::uint32_t format_id_limit = 160;
+
+// Trying every id below it finds the policies, so that adding one takes no second list.
 inline constexpr auto formats_by_id =
     []<std::uint32_t... Id>(std::integer_sequence<std::uint32_t, Id...>) {
   return std::array{describe<Format{Id}>()...};
 }
-(std::make_integer_sequence<std::uint32_t, 160>());
+(std::make_integer_sequence<std::uint32_t, format_id_limit>());
 
 inline constexpr auto format_list = [] {
   constexpr auto count = std::count_if(formats_by_id.begin(), formats_by_id.end(),

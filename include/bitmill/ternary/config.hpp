@@ -95,7 +95,7 @@ struct TernaryConfig {
   static constexpr TernaryConfig rtx_5080() { return {.tile_size = 128}; }
   static constexpr TernaryConfig datacenter() { return {.tile_size = 256}; }
 
-  /// What one such thread reads of a token of trits in shared memory: a tile of each plane.
+  /// What a CUDA thread reads of a token of trits in shared memory: `tile_size` words a plane.
   constexpr std::size_t shared_memory_bytes() const { return 2 * tile_size * 4; }
 
   /// The 32-bit words that a plane takes for a row of `k` weights.

@@ -97,12 +97,8 @@ class TernaryWeights {
 
   /// Writes each trit times its row's scale.
   Status dequantize(MatrixView<float> out) const {
-    const auto to = detail::checked_rows("the output", detail::as_batch(out), max_cols);
+    const auto to = detail::checked_output(out, rows(), cols());
     if (!to.ok()) return to.status();
-    if (out.rows != rows() || out.cols != cols()) {
-      return detail::invalid_argument("W is ", rows(), " x ", cols(), " but the output is ",
-                                      out.rows, " x ", out.cols);
-    }
     for (std::size_t row = 0; row < out.rows; ++row) {
       detail::for_each_weight(data(), row, [&](std::size_t col, float weight) {
         detail::write((*to)[row] + col * sizeof(float), weight);

@@ -33,7 +33,7 @@ struct TwoBitBlocks {
   static bool encode(std::span<const float, Weights> x, std::byte* block) {
     auto rounded = round_symmetric(x, 1);
     for (int& code : rounded.codes) ++code;
-    write_packed(block + 2, rounded.codes, 2);
+    write_fields<2, 1>(block + 2, rounded.codes);
     return write_half(block, rounded.scale);
   }
 };

@@ -1,5 +1,4 @@
-///     indices[32] | 32 x (3 bits of index top, 1 of shift) | 4 x (4 x 3 bits of group scale, 4
-///     more)
+///     indices[32] | 32 x (3 bits of index top, 1 of shift) | 4 x (4 x 3 scale bits, 4 more)
 ///
 /// Those last four nibbles together are the block's scale, a half.
 template <>

@@ -27,7 +27,7 @@ struct Policy<Format::Q1_0> {
 
   static bool encode(std::span<const float, 128> x, std::byte* block) {
     const auto rounded = round_to_signs(x);
-    write_packed(block + 2, rounded.codes, 1);
+    write_fields<1, 1>(block + 2, rounded.codes);
     return write_half(block, rounded.scale);
   }
 };

@@ -17,7 +17,7 @@ struct Policy<Format::Q5_0> {
   }
 
   static bool store(const Rounded<32>& rounded, std::byte* block) {
-    write_fifth_bits(block + 2, rounded.codes);
+    write_fields<1, 1>(block + 2, rounded.codes, 4);
     write_nibbles(block + 6, rounded.codes);
     return write_half(block, rounded.scale);
   }

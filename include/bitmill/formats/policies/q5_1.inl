@@ -18,7 +18,7 @@ struct Policy<Format::Q5_1> {
   }
 
   static bool store(const Rounded<32>& rounded, std::byte* block) {
-    write_fifth_bits(block + 4, rounded.codes);
+    write_fields<1, 1>(block + 4, rounded.codes, 4);
     write_nibbles(block + 8, rounded.codes);
     return write_half(block, rounded.scale) && write_half(block + 2, rounded.offset);
   }
