@@ -44,6 +44,11 @@ endforeach()
 target_sources(bitmill_bench_formats PRIVATE limits.cpp)
 target_link_libraries(bitmill_bench_ternary PRIVATE Eigen3::Eigen)
 
+if(CMAKE_SYSTEM_NAME STREQUAL Linux)
+  add_executable(bitmill_measure_limits measure_limits.cpp)
+  target_link_libraries(bitmill_measure_limits PRIVATE bitmill_random)
+endif()
+
 find_package(OpenBLAS CONFIG QUIET)
 if(OpenBLAS_FOUND)
   target_compile_definitions(bitmill_bench_ternary PRIVATE BITMILL_BENCH_OPENBLAS)

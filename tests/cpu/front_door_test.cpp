@@ -139,13 +139,31 @@ TEST_F(FrontDoor, AutomaticMeansInt8ForBlocks) {
 
 TEST_F(FrontDoor, SaysWhichKernelItWouldUse) {
   const std::string isa(name(context().isa()));
-  EXPECT_EQ(which_kernel(context(), 2, w)->name(), isa + "/int8/streaming");
+  EXPECT_EQ(which_kernel(context(), 4, w)->name(), isa + "/int8/streaming");
   EXPECT_EQ(which_kernel(context(), 1, w)->isa, detail::isa_for_tokens(context().isa(), 1));
   EXPECT_EQ(which_kernel(context(), 512, w)->name(), isa + "/int8/blocked");
   EXPECT_EQ(which_kernel(context(), 512, w, {Activations::f32})->name(), isa + "/f32/blocked");
   EXPECT_EQ(which_kernel(context(), 1, {Format::F16, bytes, 2, k})->activations, Activations::f32);
   EXPECT_TRUE(
       refused(which_kernel(context(), 1, {Format::Q4_K, bytes, 1, 288}).status(), {"288", "256"}));
+}
+
+// It answers without compiling a kernel, and so from rules of its own.
+TEST_F(FrontDoor, NamesTheLoopThatTheKernelsTake) {
+  const auto packed = pack(w);
+  ASSERT_OK(packed.status());
+  for (const Isa isa : supported_isas()) {
+    const auto on = Context::create({.isa = isa});
+    for (const Activations activations : {Activations::int8, Activations::f32}) {
+      const auto expect = [&](const auto& weights, detail::KernelFinder find) {
+        const std::size_t limit = find(isa, activations == Activations::int8).streaming_limit;
+        EXPECT_EQ(which_kernel(*on, limit, weights, {activations})->method, "streaming");
+        EXPECT_EQ(which_kernel(*on, limit + 1, weights, {activations})->method, "blocked");
+      };
+      expect(w, detail::finder_for<void>(w.format));
+      expect(*packed, detail::packed_finder_for<void>(w.format, detail::Storage::bundled));
+    }
+  }
 }
 
 TEST_F(FrontDoor, RefusesAContextThatWasMovedFrom) {

@@ -63,6 +63,7 @@ void walk(const GgufValue& value, gguf::Bytes file) {
       require(element.type() == array.element_type(), "an array is of one type");
       if (++walked <= 4) walk(element, file);
     }
+    require(walked == array.size(), "an array has its stated length");
   }
 }
 

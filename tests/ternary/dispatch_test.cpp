@@ -45,7 +45,9 @@ struct TernaryDispatch : OnIsa {
 TEST_F(TernaryDispatch, FollowsTheZerosAndTheBatch) {
   EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::int8), "dense");
   EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::f32), "dense");
-  EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::ternary), "popcount");
+  const auto costs = detail::ternary_costs(context().isa());  // some dot products beat counting
+  EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::ternary),
+            costs.bits.token < costs.bytes.token ? "popcount" : "dense");
   EXPECT_EQ(choice(weights(0.4, 0.75), 1, Activations::int8), "plane_skipping");
   EXPECT_EQ(choice(weights(0.4, 0.75), 512, Activations::int8), "plane_skipping");
   EXPECT_EQ(choice(weights(0.95, 0), 512, Activations::f32), "index_lists");

@@ -10,7 +10,7 @@ bench() {
   build bench "bitmill_bench_$which"
   "$root/build/bench/bench/bitmill_bench_$which" --benchmark_out="$results.json" "$@"
   [[ $which == formats || $which == ternary ]] || return 0
-  "$root/build/venv/bin/python" "$root/tools/report.py" "$which" "$results.json" "$results.svg" |
-    tee "$results.md"
+  "$root/build/venv/bin/python" "$root/tools/report.py" "$which" "$results.json" "$results.svg" \
+    --without Q2_0 NVFP4 | tee "$results.md"
   echo "dev: wrote $results.json, .md and .svg"
 }

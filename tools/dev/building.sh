@@ -23,7 +23,7 @@ install_missing() {
   ((EUID == 0)) || as_root=(sudo)
   "${as_root[@]}" apt-get update -qq || true # one dead source should not stop the others
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+    apt-get install -y -qq --no-install-recommends -o DPkg::Lock::Timeout=600 "${missing[@]}" >&2
 }
 
 # need_python PIP_ARGUMENT...

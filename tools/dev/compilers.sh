@@ -9,6 +9,7 @@ sanitized_tests() {
   need libgtest-dev "clang-$2" "libclang-rt-$2-dev"
   build "$1"
   # A sanitizer needs fixed ranges of addresses, which a kernel that randomizes widely may hand out.
+  # Containers often refuse setarch, so the preset asan also links its programs at a fixed address.
   local launcher=()
   if setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
   GTEST_FILTER=${GTEST_FILTER:--$repeats} run_tests "$1" "${@:3}"

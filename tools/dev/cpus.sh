@@ -40,6 +40,9 @@ test_other_cpus() {
     BITMILL_EMULATED_ISA=${cpu#*:} qemu-x86_64 -cpu "${cpu%:*}" build/default/tests/bitmill_tests \
       --gtest_brief=1 --gtest_filter="*FindsWhatIsEmulated:*KnownAnswers*/${cpu#*:}:*RoundTies*_${cpu#*:}:*StridedBatches*_${cpu#*:}-*SubnormalScale/avx2"
   done
+  # Some tests take the best instruction set that there is. With the models, that is now AVX-VNNI.
+  BITMILL_EMULATED_ISA=avx_vnni qemu-x86_64 -cpu Haswell,check=off "$x86" --gtest_brief=1 \
+    --gtest_filter='*FindsWhatIsEmulated:FrontDoor.*Kernel*:TernaryDispatch.Follows*'
   wait "$i8mm"
 
   local flags

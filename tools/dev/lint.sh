@@ -2,7 +2,7 @@
 
 # tidy PRESET [FILE PATTERN...]
 tidy() {
-  local log=$root/build/clang-tidy.log
+  local log=$root/build/$1/clang-tidy.log
   run-clang-tidy -p "$root/build/$1" -j "$jobs" -quiet "${@:2}" >"$log" 2>&1 ||
     { cat "$log" && return 1; }
 }
@@ -23,5 +23,8 @@ lint() {
   # The two files that only the family builds and the one for Windows compile.
   clang-tidy --quiet bindings/prebuilt/families.cpp tests/cpu/unaligned_moves_test.cpp -- \
     -std=c++20 -Iinclude -Itests -DBITMILL_FAMILY_TESTS -DBITMILL_TEST_DATA='""'
+  # The outside projects of the packaging tests.
+  clang-tidy --quiet tests/packaging/consumers/{product,cuda/upload}.cpp -- -std=c++20 -Iinclude
+  clang-tidy --quiet tests/packaging/consumers/c/product.c -- -std=c99 -Ibindings/c/include
   echo "dev: lint is clean"
 }

@@ -1,6 +1,6 @@
 // Measures the figures of docs/limits.md, on Linux. It writes a sparse file, limits.gguf, here.
 //
-//   g++ -std=c++20 -O2 -Iinclude -Itests tools/measure_limits.cpp -o measure_limits
+//   cmake --preset bench && cmake --build build/bench --target bitmill_measure_limits
 
 #include <algorithm>
 #include <cstdio>
