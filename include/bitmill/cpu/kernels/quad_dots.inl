@@ -28,6 +28,6 @@ struct Dot {
   static BITMILL_INLINE Words total(Words sums) { return sums; }
 
   static BITMILL_INLINE Words add_scaled(Words total, Words sums, Words scale) {
-    return total + multiply_ints(sums, shift_right_signed(scale, 16));
+    return pinned(total + multiply_ints(sums, shift_right_signed(scale, 16)));
   }
 };
