@@ -6,8 +6,8 @@ if(TARGET bitmill_cutlass)
   bitmill_test(bitmill_layout_tests PREFIX cute. SOURCES core/layouts_test.cpp
                LIBRARIES bitmill_cutlass CUDA::toolkit)
   # CUDA 13 moved libcu++ there, where only nvcc looks.
-  target_include_directories(bitmill_layout_tests SYSTEM PRIVATE
-                             $<TARGET_PROPERTY:CUDA::toolkit,INTERFACE_INCLUDE_DIRECTORIES>/cccl)
+  list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl)
+  target_include_directories(bitmill_layout_tests SYSTEM PRIVATE ${cccl})
   target_compile_options(bitmill_layout_tests PRIVATE -O0)
 endif()
 
