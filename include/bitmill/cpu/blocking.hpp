@@ -80,7 +80,7 @@ constexpr Blocking choose_blocking(const KernelSet& kernels, std::size_t m, std:
     plan.rows = block_rows(kernels);
     plan.lookahead = method.band_rows / kernels.bundle * w.stride;
   }
-  plan.trickles = kernels.quantize != nullptr && !plan.fused;
+  plan.trickles = kernels.trickles && !plan.fused;
   if (method.pads) plan.padding = method.width_for(m) - m;
   plan.rows_per_item = round_up(ceil_div(least_item, plan.tokens * k), method.band_rows);
   return plan;

@@ -156,6 +156,7 @@ struct KernelSet {
   void (*unpack)(const Band& band, std::byte* panel) = nullptr;
   std::size_t panel_cols = 0;
   std::size_t panel_bytes = 0;
+  bool trickles = true;  ///< Whether `from_panel` prefetches the next panel. If not, `unpack` does.
 
   constexpr std::size_t token_bytes(std::size_t cols) const {
     return cols / token_block_cols * token_block_bytes;

@@ -149,7 +149,7 @@ class Product {
 
   /// What fetches a band's worth of bytes, at any alignment, while the tiles pass over one.
   Trickle trickle_for_step() const {
-    const std::size_t visits = (std::min)(blocking_.cols, w_.cols) / Trickle::cols;
+    const std::size_t visits = ceil_div((std::min)(blocking_.cols, w_.cols), Trickle::cols);
     const std::size_t batches = ceil_div(visits * trickle_stride_ + cache_line - 1, Trickle::batch);
     return {static_cast<std::ptrdiff_t>(batches * width_),
             static_cast<std::ptrdiff_t>(visits * method_.tiles_for(blocking_.tokens))};

@@ -22,7 +22,7 @@ struct FusedTiles {
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ColumnTiles = std::index_sequence<1, 2, 4, 8>;
-using DotTiles = std::index_sequence<1, 2, 4, 6>;
+using DotTiles = std::index_sequence<1, 2, 3, 4, 5, 6>;
 
 struct Words {
   __m512i v;

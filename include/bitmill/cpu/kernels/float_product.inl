@@ -30,6 +30,7 @@ struct Padded {
 template <Format F>
 struct FloatsInPlace {
   static constexpr std::size_t step_bytes = lanes_along * layout_of<F>.bytes;
+  static constexpr std::size_t steps_per_prefetch = 1;
   BandReader<F, dot_tile_rows, step_bytes> reader;
 
   BITMILL_INLINE void prefetch_for(std::size_t step) const { reader.prefetch_for(step); }
@@ -54,13 +55,17 @@ struct FloatsInPlace {
 
 /// A tile's rows in a panel, which is [tile][step] of FloatStep.
 struct FloatsInPanel {
+  /// The tiles down a band share the visits to its Trickle.
+  static constexpr std::size_t steps_per_prefetch =
+      Trickle::cols / lanes_along * (dot_rows / dot_tile_rows);
   const FloatStep* steps;
+  Trickler* trickler = nullptr;
 
   static constexpr std::size_t start_of(std::size_t row) {
     return row / dot_tile_rows * (dot_run / lanes_along);
   }
 
-  BITMILL_INLINE void prefetch_for(std::size_t) const {}
+  BITMILL_INLINE void prefetch_for(std::size_t) const { trickler->next(); }
   BITMILL_INLINE Floats vector(std::size_t step, std::size_t v) const {
     return steps[step].vectors[v];
   }
@@ -95,9 +100,12 @@ BITMILL_INLINE void multiply_run(const Weights& w, const std::byte* const* token
 
   const std::size_t end = (std::min)(first + dot_run, cols);
   const std::size_t last = end / lanes_along;
-  for (std::size_t step = first / lanes_along; step < last; ++step) {
+  for (std::size_t step = first / lanes_along; step < last;) {
+    const std::size_t stop = step + (std::min)(Weights::steps_per_prefetch, last - step);
     w.prefetch_for(step);
-    multiply_step<Tokens>(w, tokens, step, tile);
+    do {
+      multiply_step<Tokens>(w, tokens, step, tile);
+    } while (++step != stop);
   }
   if (const std::size_t left = end % lanes_along; left != 0) [[unlikely]] {
     Padded copies[Tokens];
@@ -133,7 +141,6 @@ void unpack_floats(const Band& band, std::byte* panel) {
     const FloatsInPlace<F> w{{band, row}};
     FloatStep* out = reinterpret_cast<FloatStep*>(panel) + FloatsInPanel::start_of(row);
     for (std::size_t step = 0; step < whole_steps; ++step) {
-      w.prefetch_for(step);
       BITMILL_UNROLL
       for (std::size_t v = 0; v < 4; ++v) out[step].vectors[v] = w.vector(step, v);
     }
@@ -144,9 +151,12 @@ void unpack_floats(const Band& band, std::byte* panel) {
 template <std::size_t Tokens>
 void multiply_floats(const Band& band, const std::byte* panel, const std::byte* const* tokens,
                      float* sums) {
+  const auto* steps = reinterpret_cast<const FloatStep*>(panel);
+  Trickler trickler(band);
   BITMILL_NO_UNROLL
   for (std::size_t row = 0; row < dot_rows; row += dot_tile_rows) {
-    const FloatsInPanel w{reinterpret_cast<const FloatStep*>(panel) + FloatsInPanel::start_of(row)};
+    const FloatsInPanel w{steps + FloatsInPanel::start_of(row), &trickler};
     multiply_run<Tokens>(w, tokens, 0, band.cols, sums + row);
   }
+  trickler.hand_on();
 }

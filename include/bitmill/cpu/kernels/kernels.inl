@@ -33,7 +33,8 @@ constexpr KernelSet make_f32_kernels(std::index_sequence<T...>) {
           .from_panel = {panel_rows, {T...}, {multiply_columns<T>...}},
           .unpack = unpack_columns<F, S>,
           .panel_cols = column_panel_cols,
-          .panel_bytes = column_panel_cols * sizeof(Column)};
+          .panel_bytes = column_panel_cols * sizeof(Column),
+          .trickles = false};
 }
 
 template <Format F, std::size_t... T>
