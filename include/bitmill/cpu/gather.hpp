@@ -39,7 +39,7 @@ std::array<float, layout_of<F>.weights> dequantize_expanded(const std::byte* byt
         std::to_integer<std::size_t>(nibbles[k / 32 * 16 + k % 16] >> (k / 16 % 2 * 4)) % 16;
     values[k] = read<float>(bytes) *
                 static_cast<float>(read<std::int8_t>(group_scales + k / layout.group)) *
-                static_cast<float>(scalar::Policy<F>::levels[nibble] - layout.zero);
+                static_cast<float>(code_of_nibble<F>[nibble] - layout.zero);
   }
   return values;
 }

@@ -55,6 +55,9 @@ inline constexpr std::size_t turn_lookahead = 3456;
 using Multiply = void(const Band& band, const std::byte* panel, const std::byte* const* tokens,
                       float* sums);
 
+/// Makes a band of plain rows a bundle of the blocks in expanded_layout.hpp.
+using Expand = void(const Band& band, std::byte* bundle);
+
 /// One way to multiply a format.
 template <class Kernel>
 struct Method {

@@ -1,17 +1,14 @@
 // Making PackedWeights: in memory of their own or the caller's, whole or by ranges of rows.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstddef>
-#include <cstdint>
-#include <cstring>
 #include <span>
+#include <utility>
 
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/core/range.hpp"
+#include "bitmill/cpu/packed_rows.hpp"
 #include "bitmill/cpu/packed_weights.hpp"
-#include "bitmill/formats/plain_block.hpp"
 #include "bitmill/formats/weight_rows.hpp"
 
 namespace bitmill {
@@ -23,12 +20,6 @@ struct PackOptions {
 };
 
 namespace detail {
-
-/// A checked WeightsView, and what packing makes of it.
-struct PackPlan {
-  InputRows from;
-  PackedShape shape;
-};
 
 inline Result<PackPlan> plan_packing(const WeightsView& w, const PackOptions& options) {
   const auto rows = checked_rows(w);
@@ -61,62 +52,6 @@ inline Status check_memory(const PackedShape& shape, std::span<const std::byte> 
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
-template <Format F>
-std::array<std::byte, stored_layout<F, Storage::expanded>.bytes> expanded_block(
-    const std::byte* bytes) {
-  constexpr Layout layout = stored_layout<F, Storage::expanded>;
-  constexpr std::size_t groups = layout.weights / layout.group;
-  static constexpr auto nibble_of = [] {
-    std::array<std::uint8_t, 128> nibbles{};
-    for (std::uint8_t i = 0; i < 16; ++i) nibbles[scalar::Policy<F>::levels[i]] = i;
-    return nibbles;
-  }();
-  const PlainBlock<F> block(bytes);
-  const auto nibble = [&](std::size_t k) {
-    const int code = block.code(k) + layout.zero;
-    return std::byte{nibble_of[static_cast<std::size_t>(code)]};
-  };
-
-  std::array<std::byte, layout.bytes> out;
-  write(out.data(), block.scale());
-  for (std::size_t group = 0; group < groups; ++group)
-    out[sizeof(float) + group] = static_cast<std::byte>(block.group_scale(group * layout.group));
-  for (std::size_t j = 0; j < layout.weights / 2; ++j) {
-    const std::size_t k = j / 16 * 32 + j % 16;
-    out[sizeof(float) + groups + j] = nibble(k) | (nibble(k + 16) << 4);
-  }
-  return out;
-}
-
-/// Writes the bytes of one row, and no others.
-template <class Deferred>
-void pack_row(const PackPlan& plan, std::size_t row, std::byte* memory) {
-  const PackedShape& shape = plan.shape;
-  const std::byte* from = plan.from[row];
-  const bool bundled =
-      shape.storage != Storage::plain && row < shape.rows / bundle_rows * bundle_rows;
-  const std::size_t lane = bundled ? row % bundle_rows : 0;
-  std::byte* const to = memory + (row - lane) * shape.length;
-  const BlockCut cut(shape.block);
-
-  if (shape.storage == Storage::expanded) {
-    visit_format(shape.format, [&](auto format) {
-      if constexpr (Expandable<format.value>) {
-        for (std::size_t at = 0; at < shape.length;
-             at += cut.bytes(), from += layout_of<format.value>.bytes) {
-          const auto block = expanded_block<format.value>(from);
-          bundled ? bundle_block(cut, block.data(), lane, to + at * bundle_rows)
-                  : write(to + at, block);
-        }
-      }
-    });
-  } else if (bundled) {
-    bundle_row(cut, from, shape.length, lane, to);
-  } else {
-    std::memcpy(to, from, shape.length);
-  }
-}
-
 template <class Deferred>
 Status pack_range(const PackPlan& plan, Range rows, std::span<std::byte> memory) {
   if (Status status = check_memory(plan.shape, memory); !status.ok()) return status;
@@ -125,10 +60,14 @@ Status pack_range(const PackPlan& plan, Range rows, std::span<std::byte> memory)
   if (overlap(plan.from, {memory.data(), 1, bytes, bytes}))
     return invalid_argument("the memory overlaps W");
 
+  if (plan.shape.storage == Storage::expanded) {
+    expand_range<Deferred>(plan, rows, memory.data());
+    return {};
+  }
   // Rows that share blocks go with the first of them.
   const std::size_t period = plan.shape.period;
   for (std::size_t row = ceil_div(rows.begin, period); row < ceil_div(rows.end, period); ++row)
-    pack_row<Deferred>(plan, row, memory.data());
+    pack_row(plan, row, memory.data());
   return {};
 }
 

@@ -16,6 +16,7 @@
 #include <cstring>
 
 #include "bitmill/core/rows.hpp"
+#include "bitmill/cpu/expanded_layout.hpp"
 #include "bitmill/formats/registry.hpp"
 
 namespace bitmill::detail {
@@ -85,20 +86,6 @@ inline void bundle_rest(const StoredWeights& w, std::byte* bundle) {
   std::memset(bundle, 0, w.rows.length);
   for (std::size_t row = 0; row < w.rest.count; ++row)
     bundle_row(w.cut, w.rest[row], w.rest.length, row, bundle);
-}
-
-/// Whether a format's codes come from a codebook, and so are few enough for a nibble each.
-template <Format F>
-concept Expandable = requires {
-  scalar::Policy<F>::levels;
-};
-
-///     float scale | group scales, a byte each | nibbles
-///
-/// The nibbles lie as in Q4_0, and pick from the policy's `levels`.
-constexpr Layout expanded_layout(Layout layout) {
-  layout.bytes = sizeof(float) + layout.weights / layout.group + layout.weights / 2;
-  return layout;
 }
 
 template <Format F, Storage S>

@@ -1,6 +1,8 @@
 // Compiles the format policies and the kernels once for each instruction set.
 #pragma once
 
+#include <algorithm>
+
 #include "bitmill/core/compiler.hpp"
 #include "bitmill/cpu/isa.hpp"
 #include "bitmill/cpu/isa/portable.hpp"
@@ -44,6 +46,16 @@ template <Format F, Storage S>
 const KernelSet& kernels_for(Isa isa, bool int8) {
   return *visit_target(isa,
                        [&]<class Target>(Target) { return &Target::template kernels<F, S>(int8); });
+}
+
+/// Every file that packs compiles these, so wider instruction sets, which gain little, are left
+/// out.
+template <Format F>
+Expand* expander() {
+#if BITMILL_X86_64
+  if (std::ranges::count(supported_isas(), Isa::avx2) != 0) return avx2::expand_rows<F>;
+#endif
+  return portable::expand_rows<F>;
 }
 
 template <TernaryKernel Kernel>

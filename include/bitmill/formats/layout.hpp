@@ -41,10 +41,13 @@ struct Layout {
 };
 
 /// The codes that lie these distances above and below `zero`.
-constexpr std::array<std::uint8_t, 16> around(int zero, const std::array<int, 8>& distances) {
-  std::array<std::uint8_t, 16> codes{};
-  for (std::size_t i = 0; i < 16; ++i)
-    codes[i] = static_cast<std::uint8_t>(i < 8 ? zero + distances[i] : zero - distances[i - 8]);
+template <std::size_t Count>
+constexpr std::array<std::uint8_t, 2 * Count> around(int zero, const int (&distances)[Count]) {
+  std::array<std::uint8_t, 2 * Count> codes{};
+  for (std::size_t i = 0; i < Count; ++i) {
+    codes[2 * i] = static_cast<std::uint8_t>(zero - distances[i]);
+    codes[2 * i + 1] = static_cast<std::uint8_t>(zero + distances[i]);
+  }
   return codes;
 }
 

@@ -65,7 +65,7 @@ BITMILL_INLINE void decode_expanded(const auto& in, auto& out) {
     for (std::size_t i = 0; i < layout.group / 4; ++i) {
       const Strip bytes = in.strip(4 + groups + 2 * layout.group * four + i / 2 * 16);
       out.codes(4 * layout.group * four + 16 * i,
-                translated_nibbles(bytes, i % 2, Policy<F>::levels),
+                translated_nibbles(bytes, i % 2, code_of_nibble<F>),
                 byte_as_pair(scales, 16 * i / layout.group));
     }
   }

@@ -20,6 +20,7 @@
 
 #include "bitmill/cpu/kernels/bundled_blocks.inl"
 #include "bitmill/cpu/kernels/band_reader.inl"
+#include "bitmill/cpu/kernels/expand_rows.inl"
 #include "bitmill/cpu/kernels/quantize_token.inl"
 #include "bitmill/cpu/kernels/code_panel.inl"
 #include "bitmill/cpu/kernels/f32_product.inl"
