@@ -14,7 +14,7 @@ namespace bitmill::detail {
 inline constexpr std::size_t longest_step = 32768;
 
 /// In bytes of each stripe.
-inline constexpr std::size_t stripe_lookahead = 1024;
+inline constexpr std::size_t stripe_lookahead = 2048;
 
 /// The most rows that share a table. Their sums must fit in L2.
 inline constexpr std::size_t table_rows = 4096;

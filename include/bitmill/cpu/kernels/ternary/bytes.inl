@@ -28,12 +28,13 @@ struct ByteTokens {
   }
 };
 
-/// Where there are registers for a second set of sums, odd steps go there with their codes left two
-/// bits up. That saves half the shifts.
+/// Where there are registers for several sets of sums, the steps take turns at them, and set `s`
+/// takes its codes as they lie, `2 * s` bits up. That saves shifts, and the sets do not wait for
+/// each other's products.
 template <std::size_t Tokens>
 void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
                           const std::byte* const* tokens, float* sums) {
-  constexpr std::size_t sets = Tokens <= 2 ? 2 : 1;
+  constexpr std::size_t sets = Tokens > 2 ? 1 : wide_dots ? 4 : 2;
   constexpr std::size_t run = cell_run / sets;
   static_assert(Dot::kind != Dots::pairs || fits_16_bits(run * 8 / sets, sets == 2 ? 8 : 2));
   constexpr std::size_t size = Tokens * band_vectors;
@@ -64,7 +65,10 @@ void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
     BITMILL_UNROLL
     for (std::size_t i = 0; i < size; ++i) {
       Words total = Dot::total(tile[0][i]) + splat(x.corrections[i / band_vectors]);
-      if constexpr (sets == 2) total = total + shift_right_signed(Dot::total(tile[1][i]), 2);
+      BITMILL_UNROLL
+      for (std::size_t set = 1; set < sets; ++set) {
+        total = total + shift_right_signed(Dot::total(tile[set][i]), static_cast<int>(2 * set));
+      }
       add_to(sums + i * lanes, total);
     }
   }

@@ -23,7 +23,7 @@ BITMILL_INLINE const Cell& cell_at(const TritBand& band, std::size_t visit) {
 /// Best called while multiplying. While unpacking, the requests
 /// come in one burst, with no work to hide the wait behind.
 BITMILL_INLINE void prefetch_for(const TritBand& band, std::size_t visit) {
-  prefetch<sizeof(Cell)>(band.ahead_start + band.ahead_visits[visit].cell);
+  prefetch<sizeof(Cell), Cache::l2>(band.ahead_start + band.ahead_visits[visit].cell);
 }
 
 BITMILL_INLINE CellWords words_of(const Cell& cell, std::size_t vector) {
