@@ -40,13 +40,13 @@ struct Layout {
   bool ends_in_scale = false;
 };
 
-/// The codes that lie these distances above and below `zero`.
+/// The codes that lie these distances above `zero`, then those that lie as far below it.
 template <std::size_t Count>
 constexpr std::array<std::uint8_t, 2 * Count> around(int zero, const int (&distances)[Count]) {
   std::array<std::uint8_t, 2 * Count> codes{};
   for (std::size_t i = 0; i < Count; ++i) {
-    codes[2 * i] = static_cast<std::uint8_t>(zero - distances[i]);
-    codes[2 * i + 1] = static_cast<std::uint8_t>(zero + distances[i]);
+    codes[i] = static_cast<std::uint8_t>(zero + distances[i]);
+    codes[Count + i] = static_cast<std::uint8_t>(zero - distances[i]);
   }
   return codes;
 }

@@ -13,8 +13,8 @@
 //                    Groups come in any order, but each whole and in ascending k. Without groups,
 //                    strips come in any order. With an interleave, k is a position: see weight_at.
 //   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along
-//   levels           optional, with a codebook: the codes that occur, which differ in their top 4
-//   bits encode(x, block) optional: writes one block, and says whether its scales are in range
+//   levels           optional, with a codebook: the codes that occur, distinct in their top 4 bits
+//   encode(x, block) optional: writes one block, and says whether its scales are in range
 //   store(r, block)  optional: writes the numbers that search.hpp found. That also reads
 //     group_scales     with groups: the Bounds of their scales, and of their minimums
 //     nibble_codes     where nibbles pick from a table: that table
