@@ -1,11 +1,12 @@
 bitmill_need_gtest()
 bitmill_need_eigen()
 include(GoogleTest)
+include(unify.cmake)
 
 # bitmill_test(<name> SOURCES <files>... [LIBRARIES <targets>...] [PREFIX <of its tests' names>])
 function(bitmill_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX" "SOURCES;LIBRARIES")
-  add_executable(${name} ${arg_SOURCES})
+  bitmill_add_test_program(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data"
                                              BITMILL_SAMPLE="${PROJECT_SOURCE_DIR}/examples/sample.gguf")
@@ -37,6 +38,13 @@ target_include_directories(bitmill_reference PUBLIC .)
 target_link_libraries(bitmill_reference PUBLIC bitmill_own)
 set_target_properties(bitmill_reference PROPERTIES BITMILL_UNSANITIZED ON) # most of the tests' time
 
+# Most tests' own code needs no speed, and compiles in half the time at -O0. These build large
+# matrices, or instantiate kernels, whose copies the linker may pick for all the others.
+if(NOT MSVC)
+  set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
+                              ternary/products_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+endif()
+
 bitmill_test(bitmill_tests
   SOURCES ternary/products_test.cpp # first, so that the linker picks its optimized copies
           core/half_test.cpp core/rows_test.cpp core/status_test.cpp
@@ -52,8 +60,9 @@ if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 
 # The kernels' tests alone, optimized, which `./dev isas` runs on emulated CPUs.
-add_executable(bitmill_kernel_tests EXCLUDE_FROM_ALL
+bitmill_add_test_program(bitmill_kernel_tests
   cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
+set_target_properties(bitmill_kernel_tests PROPERTIES EXCLUDE_FROM_ALL ON)
 target_compile_definitions(bitmill_kernel_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 target_link_libraries(bitmill_kernel_tests PRIVATE bitmill_reference bitmill_support GTest::gtest_main)
 bitmill_repeats_sources(bitmill_kernel_tests)
@@ -67,14 +76,10 @@ bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES ${gpu_tests})
 # Alone, because it replaces operator new.
 bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES bitmill_support)
 
-# Most tests' own code needs no speed, and compiles in half the time without it. The exceptions
-# build large matrices, or instantiate kernels, whose copies the linker may pick for all the others.
 if(NOT MSVC)
   foreach(target bitmill_tests bitmill_gguf_tests bitmill_gpu_plan_tests bitmill_allocation_tests)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
-  set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
-                              ternary/products_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
   include(flags/flags.cmake)
 endif()
 

@@ -23,6 +23,7 @@ endforeach()
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   bitmill_add_c_library(bitmill_c_shared SHARED)
   bitmill_c_test(bitmill_c_shared_tests bitmill_c_shared)
+  bitmill_repeats_sources(bitmill_c_shared_tests)
   add_test(NAME SharedC.Multiplies COMMAND bitmill_c_shared_tests MultipliesEveryKindOfWeights)
   add_test(NAME SharedC.ExportsExactlyItsHeader
            COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DLIBRARY=$<TARGET_FILE:bitmill_c_shared>

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace bitmill::detail {
+namespace bitmill::detail::half_test {
 namespace {
 
 TEST(Half, EveryFiniteValueDecodesByTheDefinition) {
@@ -43,4 +43,4 @@ TEST(Bfloat, RoundsTiesToEvenAndKeepsNaN) {
 }
 
 }  // namespace
-}  // namespace bitmill::detail
+}  // namespace bitmill::detail::half_test

@@ -5,7 +5,7 @@
 #include <array>
 #include <random>
 
-namespace bitmill::detail {
+namespace bitmill::detail::rows_test {
 namespace {
 
 TEST(Rows, OverlapAgreesWithMarkingEveryByte) {
@@ -34,4 +34,4 @@ TEST(Rows, OverlapAgreesWithMarkingEveryByte) {
 }
 
 }  // namespace
-}  // namespace bitmill::detail
+}  // namespace bitmill::detail::rows_test

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-namespace bitmill::detail {
+namespace bitmill::detail::status_test {
 namespace {
 
 TEST(Result, HoldsAValueOrAFailure) {
@@ -15,4 +15,4 @@ TEST(Result, HoldsAValueOrAFailure) {
 }
 
 }  // namespace
-}  // namespace bitmill::detail
+}  // namespace bitmill::detail::status_test

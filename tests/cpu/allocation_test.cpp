@@ -17,7 +17,7 @@
 #include "support/test_helpers.hpp"
 #include "support/watched_heap.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::allocation_test {
 namespace {
 
 using heap::allocations;
@@ -318,6 +318,6 @@ TEST(Contexts, ThatCannotStartAnyThreadSaySo) {
 #endif
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::allocation_test
 
 #endif

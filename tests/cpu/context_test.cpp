@@ -5,7 +5,7 @@
 
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::context_test {
 namespace {
 
 using detail::CpuReport;
@@ -117,4 +117,4 @@ TEST(ThreadCounts, ZeroFollowsTheAffinityMask) {
 #endif
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::context_test

@@ -6,7 +6,7 @@
 #include <filesystem>
 #include <fstream>
 
-namespace bitmill::detail {
+namespace bitmill::detail::cpu_count_test {
 namespace {
 
 /// A folder that stands in for the root of the file system.
@@ -57,4 +57,4 @@ TEST_F(Cgroups, NonsenseIsIgnored) {
 }
 
 }  // namespace
-}  // namespace bitmill::detail
+}  // namespace bitmill::detail::cpu_count_test

@@ -9,7 +9,7 @@
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::front_door_test {
 namespace {
 
 constexpr std::size_t m = 6, n = 10, k = 64;
@@ -223,4 +223,4 @@ TEST_F(FrontDoor, TakesTheLongestRow) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::front_door_test

@@ -9,7 +9,7 @@
 #include "cpu/kernel_fixture.hpp"
 #include "support/flush_to_zero.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::kernels_test {
 namespace {
 
 class Kernels : public KernelFixture {};
@@ -203,4 +203,4 @@ TEST_P(Kernels, RoundTiesToEven) {
 INSTANTIATE_TEST_SUITE_P(All, Kernels, KernelFixture::cases(), KernelFixture::label);
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::kernels_test

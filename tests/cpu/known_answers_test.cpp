@@ -15,7 +15,7 @@
 #include "support/library.hpp"
 #endif
 
-namespace bitmill::support {
+namespace bitmill::support::known_answers_test {
 namespace {
 
 constexpr std::uint16_t half_one = 0x3C00;
@@ -203,4 +203,4 @@ TEST_P(KnownAnswers, KAgainstTheBlock) {
 INSTANTIATE_TEST_SUITE_P(All, KnownAnswers, all_isas(), testing::PrintToStringParamName());
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::known_answers_test

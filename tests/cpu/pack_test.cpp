@@ -11,7 +11,7 @@
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::pack_test {
 namespace {
 
 constexpr std::size_t m = 3, n = 53, k = 512;
@@ -140,4 +140,4 @@ TEST(Packing, EmptyWeightsAreFine) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::pack_test

@@ -9,7 +9,7 @@
 #include "cpu/placement.hpp"
 #include "support/guarded_buffer.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::shapes_test {
 namespace {
 
 struct Problem {
@@ -154,4 +154,4 @@ TEST_P(Shapes, ScratchIsTheRoundedActivationsAndTwoMegabytesAThread) {
 INSTANTIATE_TEST_SUITE_P(All, Shapes, KernelFixture::cases(), KernelFixture::label);
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::shapes_test

@@ -3,7 +3,7 @@
 #include "cpu/engine/fixture.hpp"
 #include "support/guarded_buffer.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::slices_test {
 namespace {
 
 Matrix<> floats_of(const WeightsView& w) {
@@ -121,4 +121,4 @@ TEST(RowsByIndex, RefuseBadIdsAndShapesAndWriteNothing) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::slices_test

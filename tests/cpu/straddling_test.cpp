@@ -13,7 +13,7 @@
 #include "cpu/placement.hpp"
 #include "gguf/writer.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::straddling_test {
 namespace {
 
 /// I2_S, whose blocks run on from row to row.
@@ -161,4 +161,4 @@ INSTANTIATE_TEST_SUITE_P(All, StraddlingRows,
                          KernelFixture::label);
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::straddling_test

@@ -10,7 +10,7 @@
 #include "support/rendezvous.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::detail {
+namespace bitmill::detail::thread_pool_test {
 namespace {
 
 /// Calls `visit(thread)` once on each thread: none leaves its item until all have one.
@@ -76,4 +76,4 @@ TEST(ThreadPool, TheSameWorkersSleepWhenIdleAndWakeAgain) {
 #endif
 
 }  // namespace
-}  // namespace bitmill::detail
+}  // namespace bitmill::detail::thread_pool_test

@@ -5,7 +5,7 @@
 #include "bitmill/cpu/targets.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::unaligned_moves_test {
 namespace {
 
 TEST(UnalignedMoves, StandInForAlignedOnes) {
@@ -20,4 +20,4 @@ TEST(UnalignedMoves, StandInForAlignedOnes) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::unaligned_moves_test

@@ -6,7 +6,7 @@
 #include "support/library.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::dequantize_test {
 namespace {
 
 class Dequantize : public testing::TestWithParam<FormatInfo> {};
@@ -73,4 +73,4 @@ TEST(DequantizeErrors, I2STakesItsBlocksWithTheWholeTrailerOrNone) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::dequantize_test

@@ -6,7 +6,7 @@
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::quantize_test {
 namespace {
 
 using Floats = std::vector<float>;
@@ -321,4 +321,4 @@ TEST(QuantizeErrors, NameTheCause) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::quantize_test

@@ -2,7 +2,7 @@
 
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::registry_test {
 namespace {
 
 TEST(Registry, ListsEachFormatWithItsGgufId) {
@@ -38,4 +38,4 @@ TEST(Registry, SizesRows) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::registry_test

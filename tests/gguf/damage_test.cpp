@@ -11,7 +11,7 @@
 #include "bitmill/gguf.hpp"
 #include "fixture.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::damage_test {
 namespace {
 
 using GgufDamage = GgufTest;
@@ -161,4 +161,4 @@ TEST_F(GgufDamage, CountsAreHeldAgainstTheFileSize) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::damage_test

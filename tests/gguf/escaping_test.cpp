@@ -8,7 +8,7 @@
 #include "bitmill/gguf.hpp"
 #include "fixture.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::escaping_test {
 namespace {
 
 using GgufEscaping = GgufTest;
@@ -83,4 +83,4 @@ TEST_F(GgufEscaping, InTheTableOfTheDemo) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::escaping_test

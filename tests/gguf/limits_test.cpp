@@ -12,7 +12,7 @@
 #include "fixture.hpp"
 #include "support/address_space_cap.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::limits_test {
 namespace {
 
 using GgufLimits = GgufTest;
@@ -146,4 +146,4 @@ TEST_F(GgufCost, OpeningTouchesTheHeaderAndNoWeights) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::limits_test

@@ -11,7 +11,7 @@
 #include "bitmill/gguf.hpp"
 #include "fixture.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::metadata_test {
 namespace {
 
 static_assert(std::forward_iterator<GgufArray::Iterator>);
@@ -142,4 +142,4 @@ TEST_F(GgufMetadata, RotatedWeightsComeWithAWarning) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::metadata_test

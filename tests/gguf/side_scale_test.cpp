@@ -5,7 +5,7 @@
 
 #include "fixture.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::side_scale_test {
 namespace {
 
 struct GgufSideScale : GgufTest {
@@ -68,4 +68,4 @@ TEST_F(GgufSideScale, IsNeverGuessed) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::side_scale_test

@@ -12,7 +12,7 @@
 #include "bitmill/gguf.hpp"
 #include "fixture.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::split_test {
 namespace {
 
 constexpr StatusCode invalid = StatusCode::invalid_file;
@@ -148,4 +148,4 @@ TEST_F(GgufSplit, WrongSplitKeys) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::split_test

@@ -18,7 +18,7 @@
 #include "bitmill/gguf.hpp"
 #include "fixture.hpp"
 
-namespace bitmill::test {
+namespace bitmill::test::tensors_test {
 namespace {
 
 using GgufTensors = GgufTest;
@@ -289,4 +289,4 @@ TEST_F(GgufRefusals, ShapesPastTheLimitsOfAProduct) {
 }
 
 }  // namespace
-}  // namespace bitmill::test
+}  // namespace bitmill::test::tensors_test

@@ -3,7 +3,7 @@
 
 #include <bitmill/gpu/dispatch.hpp>
 
-namespace bitmill::gpu {
+namespace bitmill::gpu::blocks_plan_test {
 namespace {
 
 namespace kernel = detail::block_kernel;
@@ -87,4 +87,4 @@ TEST(BlockPlans, BoundTheWorkspaceForDecodedWeights) {
 }
 
 }  // namespace
-}  // namespace bitmill::gpu
+}  // namespace bitmill::gpu::blocks_plan_test

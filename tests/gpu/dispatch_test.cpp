@@ -5,7 +5,7 @@
 
 #include "bitmill/formats/registry.hpp"
 
-namespace bitmill::gpu {
+namespace bitmill::gpu::dispatch_test {
 namespace {
 
 using enum Sm;
@@ -144,4 +144,4 @@ TEST(Dispatch, RefusesWhatNoDeviceCouldRun) {
 }
 
 }  // namespace
-}  // namespace bitmill::gpu
+}  // namespace bitmill::gpu::dispatch_test

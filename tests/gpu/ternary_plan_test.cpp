@@ -5,7 +5,7 @@
 #include <bitmill/gpu/dispatch.hpp>
 #include <set>
 
-namespace bitmill::gpu {
+namespace bitmill::gpu::ternary_plan_test {
 namespace {
 
 using detail::gpu_ternary::kernels;
@@ -181,4 +181,4 @@ TEST(TernaryPlan, KeepsTheLargestSizesWithinAGrid) {
 }
 
 }  // namespace
-}  // namespace bitmill::gpu
+}  // namespace bitmill::gpu::ternary_plan_test

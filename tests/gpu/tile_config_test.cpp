@@ -4,7 +4,7 @@
 
 #include "support/test_helpers.hpp"
 
-namespace bitmill::gpu {
+namespace bitmill::gpu::tile_config_test {
 namespace {
 
 using support::refused;
@@ -93,4 +93,4 @@ TEST(Tiles, Validate) {
 }
 
 }  // namespace
-}  // namespace bitmill::gpu
+}  // namespace bitmill::gpu::tile_config_test

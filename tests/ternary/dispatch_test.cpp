@@ -8,7 +8,7 @@
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::dispatch_test {
 namespace {
 
 constexpr std::size_t m = 3, n = 64, k = 4096;
@@ -148,4 +148,4 @@ TEST_F(TernaryDispatch, EmptyProductsSucceed) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::dispatch_test

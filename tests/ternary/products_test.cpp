@@ -12,7 +12,7 @@
 #include "support/ternary_reference.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::products_test {
 namespace {
 
 /// Builds the data of every kernel, whatever the sparsity.
@@ -213,4 +213,4 @@ INSTANTIATE_TEST_SUITE_P(
     });
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::products_test

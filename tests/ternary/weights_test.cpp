@@ -9,7 +9,7 @@
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::weights_test {
 namespace {
 
 std::vector<float> floats_of(const TernaryWeights& w) {
@@ -240,4 +240,4 @@ TEST(TernaryConfig, HasItsPresets) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::weights_test

@@ -5,7 +5,7 @@
 
 #include "cpu/engine/fixture.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::projections_test {
 namespace {
 
 class Projections : public EngineFixture {};
@@ -287,4 +287,4 @@ TEST(TokenSource, RoundedBlocksAreTakenOverAndNotRoundedAgain) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::projections_test

@@ -8,7 +8,7 @@
 #include "support/guarded_buffer.hpp"
 #include "support/rendezvous.hpp"
 
-namespace bitmill::support {
+namespace bitmill::support::tasks_test {
 namespace {
 
 constexpr std::size_t k = 256;
@@ -193,4 +193,4 @@ TEST_F(TaskChecks, ThreadsAndWorkspaceMustFitTheTask) {
 }
 
 }  // namespace
-}  // namespace bitmill::support
+}  // namespace bitmill::support::tasks_test
