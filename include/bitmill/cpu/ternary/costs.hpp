@@ -65,13 +65,13 @@ struct TernaryCosts {
 };
 
 /// Measured with `avx2` on Zen 3.
-inline constexpr TernaryCosts narrow_costs{.bytes = {11, 4, 6, 5.4},
-                                           .floats = {11, 45, 30, 13.6},
-                                           .bits = {15, 11, 9, 3.6},
+inline constexpr TernaryCosts narrow_costs{.bytes = {7.5, 2.3, 4.5, 4.05},
+                                           .floats = {7.5, 24, 24.5, 11.3},
+                                           .bits = {10.5, 6.5, 6.8, 2.7},
                                            .lanes = 8,
-                                           .list_pass = {10, 4.7},
-                                           .list_entries = {580, 115},
-                                           .table_pass = {112, 12}};
+                                           .list_pass = {12.5, 3},
+                                           .list_entries = {305, 101},
+                                           .table_pass = {76, 7.7}};
 
 /// Measured with `avx512_vpopcnt` on Zen 4.
 inline constexpr TernaryCosts wide_costs{.bytes = {8.3, 1.5, 4, 2.7},
@@ -87,7 +87,7 @@ constexpr TernaryCosts ternary_costs(Isa isa) {
   const bool wide = isa == Isa::avx512 || isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt;
   TernaryCosts costs = wide ? wide_costs : narrow_costs;
   if (wide && !has_quad_dots(isa)) costs.bytes.token = 3.6;
-  if (!wide && has_quad_dots(isa)) costs.bytes = {11, 4, 4.5, 2.7};
+  if (!wide && has_quad_dots(isa)) costs.bytes = {7.5, 2.3, 3.4, 2};
   return costs;
 }
 
