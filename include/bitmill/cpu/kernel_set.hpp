@@ -50,6 +50,10 @@ inline constexpr std::size_t panel_budget = 16 * 1024;
 /// In bytes: the longest turn that a kernel takes at one bundle, which is a block of Q6_K.
 inline constexpr std::size_t turn_lookahead = 3456;
 
+/// In bytes: how much further the first of two prefetches of a line looks. See prefetches_twice.
+inline constexpr std::size_t early_in_bundle = 4096;
+inline constexpr std::size_t early_in_row = 2048;
+
 /// Adds to `sums`, which is [token][band_rows], the product of a band with a tile of tokens (rows
 /// of X), each given from the band's first column.
 using Multiply = void(const Band& band, const std::byte* panel, const std::byte* const* tokens,

@@ -13,12 +13,14 @@ struct BandReader {
   }
 
   /// Call it for every step. Short steps take turns, to ask about once a cache line.
-  BITMILL_INLINE void prefetch_for(std::size_t step) const {
+  template <Cache Goal = Cache::l1>
+  BITMILL_INLINE void prefetch_for(std::size_t step, std::size_t further = 0) const {
     constexpr std::size_t period = (std::max)(cache_line / Step, std::size_t{1});
     if (step % period != 0) return;
     BITMILL_UNROLL
     for (const std::byte* row : rows)
-      prefetch<Step>(reinterpret_cast<std::uintptr_t>(row) + step * Step + lookahead);
+      prefetch<Step, Goal>(reinterpret_cast<std::uintptr_t>(row) + step * Step + lookahead +
+                           further);
   }
 };
 
@@ -52,6 +54,17 @@ inline constexpr bool prefetches_by_strip = lanes == bundle_rows &&
                                             (S != Storage::plain ||
                                              layout_of<F>.weights == 16 * lanes);
 
+/// Whether they ask for each line twice, the first time from further away. With few tokens and 4
+/// bits or more a weight they outrun memory, and each prefetch that the core drops becomes a stall.
+/// Block formats in place gain nothing by it, and weights already in cache lose a little.
+template <Format F, Storage S, std::size_t Tokens>
+inline constexpr bool prefetches_twice = [] {
+  const bool outruns_memory =
+      Tokens <= 4 && 8 * stored_layout<F, S>.bytes >= 4 * layout_of<F>.weights;
+  const bool blocks_in_place = S == Storage::plain && layout_of<F>.codes != Codes::floats;
+  return lanes == bundle_rows && outruns_memory && !blocks_in_place;
+}();
+
 /// One row a lane, a block at a time.
 template <Format F, Storage S>
 struct BlockReader {
@@ -78,9 +91,11 @@ struct BlockReader {
   }
 
   /// The same in pieces. The other streams take their turns in between, so it looks further.
-  BITMILL_INLINE void prefetch_for(std::size_t block, std::size_t strip) const {
+  BITMILL_INLINE void prefetch_for(std::size_t block, std::size_t strip,
+                                   std::size_t further = 0) const {
     constexpr std::size_t share = ceil_div(block_bytes, layout.weights / 16);
-    prefetch<share, Cache::l2>(ahead + turn_lookahead + block * block_bytes + strip * share);
+    prefetch<share, Cache::l2>(ahead + turn_lookahead + further + block * block_bytes +
+                               strip * share);
   }
 
   BITMILL_INLINE void decode(std::size_t block, auto& sink) const {

@@ -27,13 +27,16 @@ struct Padded {
 };
 
 /// A tile's rows where they lie.
-template <Format F>
+template <Format F, bool PrefetchesTwice = false>
 struct FloatsInPlace {
   static constexpr std::size_t step_bytes = lanes_along * layout_of<F>.bytes;
   static constexpr std::size_t steps_per_prefetch = 1;
   BandReader<F, dot_tile_rows, step_bytes> reader;
 
-  BITMILL_INLINE void prefetch_for(std::size_t step) const { reader.prefetch_for(step); }
+  BITMILL_INLINE void prefetch_for(std::size_t step) const {
+    reader.prefetch_for(step);
+    if constexpr (PrefetchesTwice) reader.template prefetch_for<Cache::l2>(step, early_in_row);
+  }
 
   BITMILL_INLINE Floats vector(std::size_t step, std::size_t v) const {
     return Policy<F>::load(&reader.rows[v * rows_per_vector], step * step_bytes);
@@ -127,7 +130,8 @@ void multiply_floats_fused(const Band& band, const std::byte* /*panel*/,
   for (std::size_t first = 0; first < band.cols; first += dot_run) {
     BITMILL_NO_UNROLL
     for (std::size_t row = 0; row < dot_rows; row += dot_tile_rows) {
-      multiply_run<Tokens>(FloatsInPlace<F>{{band, row}}, tokens, first, band.cols, sums + row);
+      const FloatsInPlace<F, prefetches_twice<F, Storage::plain, Tokens>> w{{band, row}};
+      multiply_run<Tokens>(w, tokens, first, band.cols, sums + row);
     }
   }
 }

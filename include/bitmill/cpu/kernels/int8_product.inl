@@ -123,6 +123,8 @@ struct MultiplyingSink : BlockFactors<shape_for<F>> {
   }
 
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words group_scale) {
+    if constexpr (prefetches_twice<F, S, Tokens>)
+      reader.prefetch_for(block, strips_done, early_in_bundle);
     if constexpr (prefetches_by_strip<F, S>) reader.prefetch_for(block, strips_done++);
     if (parts != 1 && k != 0 && k % shape.weights == 0) {
       finish();
