@@ -1,7 +1,7 @@
 // Reads GGUF models in place. See docs/gguf.md.
 #pragma once
 
-#include <algorithm>
+#include <concepts>
 #include <cstddef>
 #include <filesystem>
 #include <span>
@@ -12,9 +12,11 @@
 
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
+#include "bitmill/gguf/hadamard.hpp"
+#include "bitmill/gguf/i2_s_order.hpp"
 #include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
-#include "bitmill/gguf/name_index.hpp"
+#include "bitmill/gguf/options.hpp"
 #include "bitmill/gguf/shards.hpp"
 #include "bitmill/gguf/side_scale.hpp"
 #include "bitmill/gguf/tensor.hpp"
@@ -22,22 +24,28 @@
 
 namespace bitmill {
 
-/// A memory-mapped GGUF model, in one file or several.
+class GgufFile;
+
+template <>
+inline constexpr bool detail::lends_views<GgufFile> = true;
+
+/// A GGUF model in one file or several, which are mapped or read into memory.
 ///
 /// All that it hands out is a view, which survives a move of the GgufFile and ends with its life.
-/// Any number of threads may use it at once. The files must not change while it is open.
+/// Any number of threads may use it at once. Mapped files must not change while it is open.
 class GgufFile {
  public:
-  /// Checks the header and reads no weights. Any shard of a split model opens all of it.
-  static Result<GgufFile> open(const std::filesystem::path& path) {
-    return detail::or_out_of_memory([&] { return read(path); });
+  /// Checks the header, and by default reads no weights. Any shard of a split model opens all of
+  /// it.
+  static Result<GgufFile> open(const std::filesystem::path& path, const GgufOptions& options = {}) {
+    return detail::or_out_of_memory([&] { return read(path, options); });
   }
 
   /// Every tensor, supported or not, in the order of the headers.
-  std::span<const GgufTensor> tensors() const { return {tensors_.begin(), tensors_.size()}; }
+  std::span<const GgufTensor> tensors() const& { return {tensors_.begin(), tensors_.size()}; }
 
   /// The entry of tensors() with that name.
-  Result<GgufTensor> tensor(std::string_view name) const {
+  Result<GgufTensor> tensor(std::string_view name) const& {
     const Entry* const entry = index_.find(name);
     if (entry == nullptr) return no_tensor(name);
     return detail::gguf::describe(*entry);
@@ -45,31 +53,42 @@ class GgufFile {
 
   /// A matrix, a vector as one row, or one expert of a 3-D tensor. For an unsupported tensor, the
   /// status says why.
-  Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const {
+  Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const& {
     return detail::or_out_of_memory([&] { return one_expert(name, expert); });
   }
 
   /// All the experts of a tensor, one after another in its rows, as matmul_experts takes them.
-  Result<WeightsView> stacked_weights(std::string_view name) const {
+  Result<WeightsView> stacked_weights(std::string_view name) const& {
     return detail::or_out_of_memory([&] { return all_experts(name); });
   }
 
   /// Every key with its value, in the order of the header. A split model has its first shard's.
-  std::span<const GgufKeyValue> metadata() const { return metadata_.entries(); }
+  std::span<const GgufKeyValue> metadata() const& { return metadata_.entries(); }
 
   /// The value of a key, converted as by GgufValue::as. An absent key is StatusCode::not_found.
   template <detail::gguf::MetadataType T>
-  Result<T> get(std::string_view key) const {
+  Result<T> get(std::string_view key) const& {
     return metadata_.get<T>(key);
   }
 
-  /// Reasons why plain products with these weights would not give the model's results. Most
-  /// models have none; show them to the user.
-  std::span<const std::string> warnings() const { return warnings_; }
+  /// What keeps the model as a whole from being used as it was opened. Most models have none; show
+  /// them to the user.
+  std::span<const std::string> warnings() const& { return warnings_; }
+
+  // The views of a temporary would end with it. Keep the GgufFile in a variable.
+  void tensors() const&& = delete;
+  void tensor(std::string_view) const&& = delete;
+  void weights(std::string_view, std::size_t = 0) const&& = delete;
+  void stacked_weights(std::string_view) const&& = delete;
+  void metadata() const&& = delete;
+  template <class T>
+  requires std::same_as<T, std::string_view> || std::same_as<T, GgufArray>
+  void get(std::string_view) const&& = delete;
+  void warnings() const&& = delete;
 
  private:
   using Entry = detail::gguf::TensorEntry;
-  using Index = detail::gguf::NameIndex<Entry, &Entry::name>;
+  using Index = detail::gguf::TensorIndex;
 
   GgufFile() = default;
 
@@ -77,17 +96,29 @@ class GgufFile {
     return detail::error(StatusCode::not_found, "there is no tensor ", detail::gguf::quote(name));
   }
 
-  static Result<GgufFile> read(const std::filesystem::path& path) {
-    auto shards = detail::gguf::open_shards(path);
+  static Result<GgufFile> read(const std::filesystem::path& path, const GgufOptions& options) {
+    using detail::gguf::Access;
+    const bool reorders = options.i2_s_order == I2sOrder::arm;
+    if (!reorders && options.i2_s_order != I2sOrder::x86) {
+      return detail::invalid_argument("there is no order of I2_S numbered ",
+                                      static_cast<int>(options.i2_s_order));
+    }
+    const Access access = options.read_into_memory || reorders ? Access::copy : Access::map;
+    auto shards = detail::gguf::open_shards(path, access);
     if (!shards.ok()) return shards.status();
+    if (reorders) {
+      for (detail::gguf::Shard& shard : *shards) detail::gguf::reorder_arm_tensors(shard);
+    }
+
     GgufFile file;
     file.shards_ = std::move(*shards);
     file.metadata_ = std::move(file.shards_[0].header.metadata);
-    if (Status status = file.list_tensors(); !status.ok()) {
+    if (Status status = file.index_tensors(); !status.ok()) {
       return detail::gguf::within(status, detail::gguf::printable(path));
     }
-    file.collect_warnings();
-    return file;
+    if (!options.caller_applies_hadamard) file.refuse_rotated_weights();
+    if (Status status = file.list_tensors(); !status.ok()) return status;
+    return {std::move(file)};
   }
 
   Result<WeightsView> one_expert(std::string_view name, std::size_t expert) const {
@@ -96,10 +127,9 @@ class GgufFile {
     auto view = detail::gguf::expert_weights(*entry, expert);
     if (!view.ok()) return view;
 
-    if (const Entry* const scales = side_scales(name, view->format)) {
-      const auto scale = detail::gguf::side_scale(*scales, entry->experts(), expert);
-      if (!scale.ok())
-        return detail::gguf::within(scale.status(), "tensor ", detail::gguf::quote(name));
+    if (const Entry* const scales = side_scales(*entry)) {
+      const auto scale = detail::gguf::side_scale(*scales, *entry, expert, view->scale);
+      if (!scale.ok()) return scale.status();
       view->scale = *scale;
     }
     return view;
@@ -108,18 +138,19 @@ class GgufFile {
   Result<WeightsView> all_experts(std::string_view name) const {
     auto stack = weights(name);
     if (!stack.ok()) return stack;
-    const std::size_t experts = index_.find(name)->experts();
+    const Entry& entry = *index_.find(name);
+    const std::size_t experts = entry.experts();
     // The scales bound this loop, as they take room in the file. Empty experts take none.
-    const Entry* const scales = side_scales(name, stack->format);
+    const Entry* const scales = side_scales(entry);
+    bool scales_differ = false;
     for (std::size_t expert = 1; scales != nullptr && expert < scales->weights(); ++expert) {
-      const auto scale = detail::gguf::side_scale(*scales, experts, expert);
-      if (!scale.ok())
-        return detail::gguf::within(scale.status(), "tensor ", detail::gguf::quote(name));
-      if (*scale != stack->scale) {
-        return detail::error(StatusCode::unsupported, "the experts of tensor ",
-                             detail::gguf::quote(name),
-                             " have scales of their own, so take them one by one");
-      }
+      const auto other = one_expert(name, expert);
+      if (!other.ok()) return other.status();
+      scales_differ = scales_differ || other->scale != stack->scale;
+    }
+    if (scales_differ) {
+      stack->scale = detail::gguf::expert_weights(entry, 0)->scale;  // without a side scale
+      stack->expert_scales = {reinterpret_cast<const float*>(scales->room.data()), experts};
     }
     if (stack->rows != 0 && experts > max_rows / stack->rows) {
       return detail::error(StatusCode::unsupported, "tensor ", detail::gguf::quote(name), " has ",
@@ -131,21 +162,18 @@ class GgufFile {
   }
 
   /// The tensor with the scales of these weights, or null.
-  const Entry* side_scales(std::string_view name, Format format) const {
-    return format == Format::NVFP4 ? index_.find(detail::gguf::side_scale_name(name)) : nullptr;
+  const Entry* side_scales(const Entry& weights) const {
+    const Entry* const scales = index_.find(detail::gguf::side_scale_name(weights.name));
+    return scales != nullptr && detail::gguf::is_side_scale(*scales, weights) ? scales : nullptr;
   }
 
-  Status list_tensors() {
-    const std::size_t count = shards_[0].split.model_tensors;
-    detail::Array<const Entry*> entries;
-    if (Status status = entries.allocate(count); !status.ok()) return status;
-    if (Status status = tensors_.allocate(count); !status.ok()) return status;
+  Status index_tensors() {
+    detail::Array<Entry*> entries;
+    if (Status status = entries.allocate(shards_[0].split.model_tensors); !status.ok())
+      return status;
     std::size_t next = 0;
-    for (const detail::gguf::Shard& shard : shards_) {
-      for (const Entry& entry : shard.header.tensors) {
-        entries[next] = &entry;
-        tensors_[next++] = detail::gguf::describe(entry);
-      }
+    for (detail::gguf::Shard& shard : shards_) {
+      for (Entry& entry : shard.header.tensors) entries[next++] = &entry;
     }
     index_ = Index(std::move(entries));
     if (const Entry* twice = index_.duplicate()) {
@@ -154,18 +182,25 @@ class GgufFile {
     return {};
   }
 
-  void collect_warnings() {
-    const auto entries = metadata();
-    if (std::any_of(entries.begin(), entries.end(), [](const GgufKeyValue& entry) {
-          return entry.key.starts_with("prism.hadamard.");
-        })) {
-      warnings_.emplace_back(
-          "weights of this model are stored in a rotated basis: apply the Hadamard transform that "
-          "its prism.hadamard.* keys describe to the activations first; bitmill does not");
-    }
+  void refuse_rotated_weights() {
+    if (!detail::gguf::has_hadamard_keys(metadata_)) return;
+    detail::gguf::mark_rotated(metadata_, index_);
+    warnings_.emplace_back(
+        "weights of this model are stored in a rotated basis, and are refused unless the caller "
+        "applies the Hadamard transform that its prism.hadamard.* keys describe");
   }
 
-  detail::Array<detail::gguf::Shard> shards_;  ///< Own the mappings that the rest borrows.
+  Status list_tensors() {
+    if (Status status = tensors_.allocate(index_.items().size()); !status.ok()) return status;
+    std::size_t next = 0;
+    for (const detail::gguf::Shard& shard : shards_) {
+      for (const Entry& entry : shard.header.tensors)
+        tensors_[next++] = detail::gguf::describe(entry);
+    }
+    return {};
+  }
+
+  detail::Array<detail::gguf::Shard> shards_;  ///< Own the bytes that the rest borrows.
   detail::gguf::Metadata metadata_;
   detail::Array<GgufTensor> tensors_;
   Index index_;

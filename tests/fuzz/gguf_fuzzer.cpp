@@ -85,7 +85,7 @@ void check_weights(const Result<WeightsView>& w, const GgufTensor& tensor) {
   if (!w.ok()) return;
   require(tensor.supported, "only a supported tensor has weights");
   require(lies_within(w->bytes, tensor.bytes), "weights lie in their tensor");
-  const Status usable = detail::checked_rows(*w).status();
+  const Status usable = detail::checked_stack_rows(*w).status();
   require(usable.ok(), "matmul takes the weights that a file gives", usable.message());
 }
 
@@ -111,9 +111,13 @@ void open_and_walk(gguf::Bytes input) {
   const std::string_view text = gguf::as_text(input);
   const std::size_t cut = std::min(text.find("GGUF", 1), text.size());
   shards.write(1, text.substr(cut));
-  const auto model = GgufFile::open(shards.write(0, text.substr(0, cut)));
-  check_message(model.status());
-  if (model.ok()) walk(*model);
+  const auto path = shards.write(0, text.substr(0, cut));
+  // The second way reads the files into the heap and writes to them there.
+  for (const I2sOrder order : {I2sOrder::x86, I2sOrder::arm}) {
+    const auto model = GgufFile::open(path, {.i2_s_order = order});
+    check_message(model.status());
+    if (model.ok()) walk(*model);
+  }
 }
 
 }  // namespace

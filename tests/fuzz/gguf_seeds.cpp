@@ -26,7 +26,14 @@ std::vector<std::string> seeds() {
       every_kind_of_value().bytes(),
       GgufWriter().tensor("a", Format::Q4_0, {32, 2}, 36).tensor("b", Format{200}, {8}, 8).bytes(),
       GgufWriter().align(8).tensor("a", Format::F16, {2, 1, 2, 2}, 16).bytes(),
+      GgufWriter().tensor("a", Format::F32, {2, 1, 1, 2, 2}, 32).bytes() + "trailing",
       GgufWriter().tensor("a", Format::I2_S, {64, 2, 2}, 96).bytes(),
+      GgufWriter()
+          .key("prism.hadamard.version", GgufType::u32, encode(2U))
+          .key("prism.hadamard.weight_names", GgufType::array,
+               encode_array(GgufType::string, {encode_string("a")}))
+          .tensor("a", Format::F32, {4, 2}, 32)
+          .bytes(),
       GgufWriter().tensor("a", Format::Q2_0, {128, 2}, 68).bytes(),
       GgufWriter()
           .tensor("a.weight", Format::NVFP4, {64, 1, 2}, 72)

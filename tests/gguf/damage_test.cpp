@@ -135,7 +135,9 @@ TEST_F(GgufDamage, WrongShapes) {
   EXPECT_TRUE(fails(with_shape({big, big / 4}), invalid, {"overflows"}));
   EXPECT_TRUE(fails(with_shape({0, 1, big, big}), invalid, {"overflows"}));
   EXPECT_TRUE(fails(with_shape({enormous}), invalid, {"overflows"}));
-  EXPECT_TRUE(fails(with_shape({8, 1, 1, 1, 1}), unsupported, {"dimensions is 5"}));
+  EXPECT_TRUE(fails(with_shape({8, 1, 1, big, big}), invalid, {"overflows at dimension 4"}));
+  EXPECT_TRUE(
+      fails(with_shape(std::vector<std::uint64_t>(65, 1)), unsupported, {"dimensions is 65"}));
 }
 
 TEST_F(GgufDamage, WrongValues) {

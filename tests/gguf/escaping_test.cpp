@@ -38,7 +38,8 @@ TEST_F(GgufEscaping, InRefusalsToOpen) {
   EXPECT_TRUE(
       shows_it_escaped(open(GgufWriter().key(raw, GgufType::u8, "x").key(raw, GgufType::u8, "x"))));
   EXPECT_TRUE(shows_it_escaped(open(one_tensor().tensor(raw, Format::F32, {8}, 32))));
-  EXPECT_TRUE(shows_it_escaped(open(GgufWriter().tensor(raw, Format::F32, {1, 1, 1, 1, 1}, 4))));
+  EXPECT_TRUE(shows_it_escaped(
+      open(GgufWriter().tensor(raw, Format::F32, std::vector<std::uint64_t>(65, 1), 4))));
 
   const std::string header = one_tensor().header(), bytes = one_tensor().bytes();
   EXPECT_TRUE(shows_it_escaped(open(header.substr(0, header.size() - 1))));
@@ -59,11 +60,13 @@ TEST_F(GgufEscaping, InRefusalsOfAnOpenFile) {
   EXPECT_TRUE(shows_it_escaped(file->get<int>(raw + "absent")));
   EXPECT_TRUE(shows_it_escaped(file->tensor(raw + "absent")));
   EXPECT_TRUE(shows_it_escaped(file->weights(raw, 1)));
-  EXPECT_TRUE(shows_it_escaped(open(one_tensor(Format{200}))->weights(raw)));
+  const auto unknown = open(one_tensor(Format{200}));
+  EXPECT_TRUE(shows_it_escaped(unknown->weights(raw)));
 
   GgufWriter scaled;
   scaled.tensor(raw, Format::NVFP4, {64}, 36).tensor(raw + ".scale", Format::F32, {2}, 8);
-  EXPECT_TRUE(shows_it_escaped(open(scaled)->weights(raw)));
+  const auto badly_scaled = open(scaled);
+  EXPECT_TRUE(shows_it_escaped(badly_scaled->weights(raw)));
 }
 
 TEST_F(GgufEscaping, LongNamesAreCut) {

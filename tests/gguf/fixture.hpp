@@ -42,11 +42,13 @@ class GgufTest : public testing::Test {
   }
 
   /// Each call writes a new file, since an earlier one may still be mapped.
-  Result<GgufFile> open(std::string_view bytes) {
-    return GgufFile::open(write(std::to_string(++files_) + ".gguf", bytes));
+  Result<GgufFile> open(std::string_view bytes, const GgufOptions& options = {}) {
+    return GgufFile::open(write(std::to_string(++files_) + ".gguf", bytes), options);
   }
 
-  Result<GgufFile> open(const GgufWriter& writer) { return open(writer.bytes()); }
+  Result<GgufFile> open(const GgufWriter& writer, const GgufOptions& options = {}) {
+    return open(writer.bytes(), options);
+  }
 
  private:
   std::filesystem::path directory_;

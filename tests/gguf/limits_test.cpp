@@ -85,9 +85,10 @@ class GgufCost : public GgufTest {
     return path;
   }
 
-  static Result<GgufFile> open_capped(const std::filesystem::path& path) {
+  static Result<GgufFile> open_capped(const std::filesystem::path& path,
+                                      const GgufOptions& options = {}) {
     [[maybe_unused]] const AddressSpaceCap cap;
-    return GgufFile::open(path);
+    return GgufFile::open(path, options);
   }
 };
 
@@ -120,8 +121,10 @@ TEST_F(GgufCost, TheMostTensorsAndKeysFitUnderTheCap) {
 }
 
 TEST_F(GgufCost, AFileLargerThanTheAddressSpaceIsRefused) {
-  EXPECT_TRUE(fails(open_capped(sparse(small_model().bytes(), 2 * AddressSpaceCap::bytes)),
-                    StatusCode::resource_exhausted, {"cannot map"}));
+  const auto path = sparse(small_model().bytes(), 2 * AddressSpaceCap::bytes);
+  EXPECT_TRUE(fails(open_capped(path), StatusCode::resource_exhausted, {"cannot map"}));
+  EXPECT_TRUE(fails(open_capped(path, {.read_into_memory = true}), StatusCode::resource_exhausted,
+                    {"cannot allocate"}));
 }
 
 TEST_F(GgufCost, OpeningTouchesTheHeaderAndNoWeights) {

@@ -126,20 +126,5 @@ TEST_F(GgufMetadata, OtherKindsDoNotConvert) {
   EXPECT_TRUE(fails(file->get<int>("two"), StatusCode::not_found, {"no key 'two'"}));
 }
 
-TEST_F(GgufMetadata, RotatedWeightsComeWithAWarning) {
-  const auto plain = open(small_model());
-  ASSERT_TRUE(succeeds(plain));
-  EXPECT_TRUE(plain->warnings().empty());
-
-  const GgufWriter model = small_model()
-                               .key("prism.hadamard.version", GgufType::u32, encode(1U))
-                               .key("prism.hadamard.block_size", GgufType::u32, encode(1024U));
-  const auto rotated = open(model);
-  ASSERT_TRUE(succeeds(rotated));
-  ASSERT_EQ(rotated->warnings().size(), 1U);
-  EXPECT_NE(rotated->warnings()[0].find("Hadamard transform"), std::string::npos);
-  EXPECT_TRUE(reads_back(*rotated, model.tensors[0]));
-}
-
 }  // namespace
 }  // namespace bitmill::test::metadata_test

@@ -54,6 +54,13 @@ TEST_F(GgufSplit, AnyShardOpensTheWholeModel) {
   for (std::size_t i = 0; i < shards.size(); ++i) expect_whole_model(write_and_open(i));
 }
 
+TEST_F(GgufSplit, EveryShardIsReadIntoMemory) {
+  expect_whole_model(write_and_open(0));
+  const auto file = GgufFile::open(path(1), {.read_into_memory = true});
+  for (std::size_t i = 0; i < shards.size(); ++i) write(path(i), "");
+  expect_whole_model(file);
+}
+
 TEST_F(GgufSplit, LaterShardsMayOrMayNotKeepTheAlignmentOfTheFirst) {
   const auto original = shards;
   for (const std::uint32_t alignment : {8U, 24U, 64U, 256U}) {
@@ -68,6 +75,18 @@ TEST_F(GgufSplit, LaterShardsMayOrMayNotKeepTheAlignmentOfTheFirst) {
       expect_whole_model(write_and_open(0));
       shards[2].align(16);
       expect_whole_model(write_and_open(2));
+    }
+  }
+}
+
+TEST_F(GgufSplit, TrailingBytesDoNotShiftTheDataOfAShard) {
+  shards[0].align(256);
+  for (const std::size_t alignment : {32U, 256U}) {
+    shards[1].alignment = shards[2].alignment = alignment;
+    for (const std::size_t trailing : {100U, 4096U}) {
+      for (std::size_t i = 0; i < shards.size(); ++i)
+        write(path(i), shards[i].bytes() + std::string(trailing, '\0'));
+      expect_whole_model(GgufFile::open(path(0)));
     }
   }
 }

@@ -11,6 +11,7 @@
 #include <string>
 #include <string_view>
 #include <system_error>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -70,7 +71,8 @@ TEST_F(GgufTensors, TheTrailerOfI2SScalesEveryExpert) {
 TEST_F(GgufTensors, TheTrailerOfI2SMustBeFinite) {
   GgufWriter model = GgufWriter().tensor("w", Format::I2_S, {128}, 64);
   model.tensors[0].data.replace(32, 4, encode(0x7F800000U));
-  EXPECT_TRUE(fails(open(model)->weights("w"), StatusCode::invalid_file, {"'w'", "not finite"}));
+  const auto file = open(model);
+  EXPECT_TRUE(fails(file->weights("w"), StatusCode::invalid_file, {"'w'", "not finite"}));
 }
 
 TEST_F(GgufTensors, OneIdInTwoLayoutsIsToldApart) {
@@ -108,6 +110,76 @@ TEST_F(GgufTensors, TheLastTensorNeedsNoPadding) {
   const auto file = open(bytes.substr(0, bytes.size() - (192 - 170)));
   ASSERT_TRUE(succeeds(file));
   EXPECT_TRUE(reads_back(*file, model.tensors.back()));
+}
+
+TEST_F(GgufTensors, BytesAfterTheLastTensorSpoilNothing) {
+  const GgufWriter model = small_model();
+  const std::string padded = model.bytes();
+  const std::string unpadded = padded.substr(0, padded.size() - (192 - 170));
+  for (const std::string& bytes : {padded + std::string(4096, '\0'), padded + noise(1000, 1),
+                                   padded + '\0', unpadded + '\n', unpadded + noise(1000, 2)}) {
+    const auto file = open(bytes);
+    ASSERT_TRUE(succeeds(file));
+    for (const auto& tensor : model.tensors) EXPECT_TRUE(reads_back(*file, tensor));
+    EXPECT_EQ(text(file->tensors().back().bytes), model.tensors.back().data);
+  }
+}
+
+TEST_F(GgufTensors, ZerosMayFollowEveryFormat) {
+  for (const FormatInfo& info : formats()) {
+    const std::size_t size = 64 * 512 / info.block_weights * info.block_bytes;
+    GgufWriter model = GgufWriter().tensor("w", info.format, {512, 64}, size);
+    const std::string blocks = model.tensors[0].data;
+    if (info.format == Format::I2_S) model.tensors[0].data += encode(2.0F) + std::string(28, '\0');
+    const auto file = open(model.bytes() + std::string(16384, '\0'));
+    ASSERT_TRUE(succeeds(file));
+    model.tensors[0].data = blocks;
+    EXPECT_TRUE(reads_back(*file, model.tensors[0])) << info.name;
+  }
+}
+
+TEST_F(GgufTensors, TrailingBytesNeverChangeTheLayoutOfASharedId) {
+  for (const auto& [size, format] : {std::pair{2304U, Format::Q2_0}, {2176U, Format::PQ2_0}}) {
+    GgufWriter one = GgufWriter().tensor("last", Format{42}, {128, 64}, size);
+    GgufWriter two = GgufWriter().tensor("first", Format{42}, {128, 64}, size);
+    two.tensors.push_back(one.tensors[0]);
+    GgufWriter::Tensor expected = one.tensors[0];
+    expected.format = format;
+
+    // With 128 more bytes, PQ2_0 has the size of Q2_0.
+    for (const std::string& bytes : {two.bytes() + noise(128, 1), two.bytes() + noise(4096, 2),
+                                     one.bytes() + std::string(4096, '\0')}) {
+      const auto file = open(bytes);
+      ASSERT_TRUE(succeeds(file));
+      EXPECT_TRUE(reads_back(*file, expected));
+    }
+    const auto unclear = open(one.bytes() + noise(4096, 3));
+    ASSERT_TRUE(succeeds(unclear));
+    EXPECT_TRUE(fails(unclear->weights("last"), StatusCode::unsupported, {"another layout"}));
+  }
+}
+
+TEST_F(GgufTensors, AForeignLayoutDoesNotPassForTrailingBytes) {
+  const auto file = open(GgufWriter()
+                             .tensor("first", Format::Q4_0, {32, 16}, 16 * 20)
+                             .tensor("last", Format::Q4_0, {32, 16}, 16 * 20));
+  ASSERT_TRUE(succeeds(file));
+  EXPECT_TRUE(fails(file->weights("last"), StatusCode::unsupported, {"288", "320"}));
+}
+
+TEST_F(GgufTensors, DimensionsAfterTheFourthAreMultipliedIntoIt) {
+  const GgufWriter sound = small_model();
+  const GgufWriter model = small_model().tensor("video", Format::F32, {2, 2, 1, 3, 8}, 4 * 96);
+  const auto file = open(model);
+  ASSERT_TRUE(succeeds(file));
+  for (const auto& tensor : sound.tensors) EXPECT_TRUE(reads_back(*file, tensor));
+  const GgufTensor& video = file->tensors().back();
+  EXPECT_EQ(video.rank, 4U);
+  EXPECT_EQ(video.shape, (std::array<std::size_t, 4>{2, 2, 1, 24}));
+  EXPECT_EQ(text(video.bytes), model.tensors.back().data);
+  const auto last = file->weights("video", 23);
+  ASSERT_TRUE(succeeds(last));
+  EXPECT_EQ(text(last->bytes), model.tensors.back().data.substr(23 * 16));
 }
 
 TEST_F(GgufTensors, AFileWithoutTensorsNeedsNoPadding) {
@@ -192,6 +264,34 @@ TEST_F(GgufTensors, ViewsSurviveAMove) {
   EXPECT_EQ(text(early.bytes), model.tensors[0].data);
   EXPECT_TRUE(reads_back(*target, model.tensors[2]));
   EXPECT_TRUE(succeeds(target->get<std::string_view>("general.name")));
+}
+
+template <class File, class... Calls>
+constexpr int count_valid(Calls...) {
+  return (int{std::is_invocable_v<Calls, File>} + ...);
+}
+
+#define CALL_OF(...) [](auto&& f) -> decltype(void(std::declval<decltype(f)>().__VA_ARGS__)) {}
+
+/// How many of the eight calls that return views compile on a File.
+template <class File>
+constexpr int calls_for_views() {
+  return count_valid<File>(CALL_OF(tensors()), CALL_OF(tensor("a")), CALL_OF(weights("a")),
+                           CALL_OF(stacked_weights("a")), CALL_OF(metadata()), CALL_OF(warnings()),
+                           CALL_OF(template get<std::string_view>("a")),
+                           CALL_OF(template get<GgufArray>("a")));
+}
+
+#undef CALL_OF
+
+TEST_F(GgufTensors, ATemporaryFileGivesNumbersButNoViews) {
+  static_assert(calls_for_views<const GgufFile&>() == 8 && calls_for_views<GgufFile&>() == 8);
+  static_assert(calls_for_views<GgufFile>() == 0 && calls_for_views<const GgufFile>() == 0);
+  const auto through_arrow =
+      [](auto&& result) -> decltype(void(std::declval<decltype(result)>()->weights("a"))) {};
+  static_assert(count_valid<const Result<GgufFile>&>(through_arrow) == 1);
+  static_assert(count_valid<Result<GgufFile>>(through_arrow) == 0);
+  EXPECT_EQ(*open(small_model().key("n", GgufType::u8, "\7")).value().get<int>("n"), 7);
 }
 
 TEST_F(GgufTensors, PathsNeedNotBeAscii) {

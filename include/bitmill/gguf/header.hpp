@@ -20,17 +20,20 @@
 #include "bitmill/gguf/limits.hpp"
 #include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
+#include "bitmill/gguf/name_index.hpp"
 #include "bitmill/gguf/signature.hpp"
 
 namespace bitmill::detail::gguf {
 
-using Shape = std::array<std::size_t, max_rank>;
+/// ggml's four dimensions, innermost first. Any further ones are multiplied into the fourth.
+using Shape = std::array<std::size_t, 4>;
 
 struct TensorEntry {
   std::string_view name;
   std::uint32_t type_id = 0;
+  bool rotated = false;  ///< Needs a transform of X that nobody applies. Set by mark_rotated.
   std::size_t rank = 0;
-  Shape shape = {1, 1, 1, 1};  ///< Innermost first. No product of these overflows, even in bytes.
+  Shape shape = {1, 1, 1, 1};  ///< No product of these overflows, even in bytes.
   std::uint64_t offset = 0;    ///< From the start of the data.
 
   // Set by place_tensors.
@@ -43,31 +46,35 @@ struct TensorEntry {
   std::size_t weights() const { return cols() * rows() * experts(); }
 };
 
+using TensorIndex = NameIndex<TensorEntry, &TensorEntry::name>;
+
 struct Header {
   Metadata metadata;
   Array<TensorEntry> tensors;
   std::size_t size = 0;  ///< In bytes, without the padding after it.
   /// Room for place_tensors, whose failure must speak of the file and never of a lack of memory.
   Array<TensorEntry*> by_offset;
+  std::size_t trailing_bytes = 0;  ///< After the last tensor. Set by place_tensors.
 };
 
 inline Status read_shape(Cursor& cursor, TensorEntry& tensor) {
   const auto rank = cursor.read<std::uint32_t>();
   if (!rank) return header_overrun("its shape");
   if (*rank > max_rank) return over_limit("the number of dimensions", *rank, max_rank);
-  tensor.rank = *rank;
+  tensor.rank = (std::min)(std::size_t{*rank}, tensor.shape.size());
 
   // Twice the widest type, F64. If this product fits, so does every size and its padding.
   std::optional<std::size_t> most_bytes = 16;
-  for (std::size_t axis = 0; axis < tensor.rank; ++axis) {
+  for (std::size_t axis = 0; axis < *rank; ++axis) {
     const auto length = cursor.read<std::uint64_t>();
     if (!length) return header_overrun("its shape");
-    tensor.shape[axis] = static_cast<std::size_t>(*length);
+    const auto size = static_cast<std::size_t>(*length);
     // A zero counts as one, or it would hide an overflow among the other dimensions.
-    most_bytes = checked_mul(*most_bytes, (std::max)(tensor.shape[axis], std::size_t{1}));
+    most_bytes = checked_mul(*most_bytes, (std::max)(size, std::size_t{1}));
     if (!most_bytes || !std::in_range<std::size_t>(*length)) {
       return invalid_file("its size overflows at dimension ", axis, ", which is ", *length);
     }
+    tensor.shape[(std::min)(axis, tensor.shape.size() - 1)] *= size;
   }
   return {};
 }
@@ -98,7 +105,7 @@ inline Result<Array<TensorEntry>> read_tensor_entries(Cursor& cursor, std::uint6
   for (TensorEntry& tensor : tensors) {
     if (Status status = read_tensor_entry(cursor, tensor); !status.ok()) return status;
   }
-  return tensors;
+  return {std::move(tensors)};
 }
 
 /// The result borrows from `file`.
@@ -115,7 +122,7 @@ inline Result<Header> read_header(Bytes file) {
   if (!tensors.ok()) return tensors.status();
   Header header{std::move(*metadata), std::move(*tensors), file.size() - cursor.rest().size(), {}};
   if (Status status = header.by_offset.allocate(header.tensors.size()); !status.ok()) return status;
-  return header;
+  return {std::move(header)};
 }
 
 }  // namespace bitmill::detail::gguf

@@ -12,6 +12,6 @@ inline constexpr std::size_t max_shards = 65535;      ///< split.count has 16 bi
 inline constexpr std::size_t max_name_bytes = 65535;  ///< Of a key or a tensor.
 inline constexpr std::size_t max_string_bytes = std::size_t{1} << 30;
 inline constexpr std::size_t max_nesting = 16;  ///< Arrays within arrays.
-inline constexpr std::size_t max_rank = 4;
+inline constexpr std::size_t max_rank = 64;
 
 }  // namespace bitmill::detail::gguf

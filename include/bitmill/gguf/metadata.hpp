@@ -49,7 +49,7 @@ class Metadata {
     if (const GgufKeyValue* twice = metadata.index_.duplicate()) {
       return invalid_file("duplicate key ", quote(twice->key));
     }
-    return metadata;
+    return {std::move(metadata)};
   }
 
   std::span<const GgufKeyValue> entries() const { return {entries_.begin(), entries_.size()}; }
@@ -73,7 +73,7 @@ class Metadata {
   }
 
  private:
-  using Index = NameIndex<GgufKeyValue, &GgufKeyValue::key>;
+  using Index = NameIndex<const GgufKeyValue, &GgufKeyValue::key>;
 
   Array<GgufKeyValue> entries_;
   Index index_;

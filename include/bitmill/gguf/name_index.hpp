@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -17,13 +18,16 @@ class NameIndex {
   NameIndex() = default;
 
   /// The items must outlive the index.
-  explicit NameIndex(Array<const T*> items) : items_(std::move(items)) {
+  explicit NameIndex(Array<T*> items) : items_(std::move(items)) {
     std::sort(items_.begin(), items_.end(),
               [](const T* a, const T* b) { return a->*Name < b->*Name; });
   }
 
+  /// In the order of their names.
+  std::span<T* const> items() const { return items_.span(); }
+
   /// The item of that name, or null.
-  const T* find(std::string_view name) const {
+  T* find(std::string_view name) const {
     const auto found =
         std::lower_bound(items_.begin(), items_.end(), name,
                          [](const T* item, std::string_view bound) { return item->*Name < bound; });
@@ -38,7 +42,7 @@ class NameIndex {
   }
 
  private:
-  Array<const T*> items_;
+  Array<T*> items_;
 };
 
 }  // namespace bitmill::detail::gguf

@@ -15,6 +15,7 @@
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/layout.hpp"
 #include "bitmill/gguf/messages.hpp"
+#include "bitmill/gguf/trailing_bytes.hpp"
 
 namespace bitmill::detail::gguf {
 
@@ -96,6 +97,7 @@ inline Status place_tensors(Header& header, Bytes file, std::size_t alignment) {
   }
 
   if (Status status = check_overlaps(by_offset); !status.ok()) return status;
+  header.trailing_bytes = drop_trailing_bytes(by_offset);
   return check_end(*by_offset.back());
 }
 

@@ -12,12 +12,13 @@
 
 #include "bitmill/core/array.hpp"
 #include "bitmill/core/status.hpp"
+#include "bitmill/gguf/file_bytes.hpp"
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/limits.hpp"
-#include "bitmill/gguf/mapped_file.hpp"
 #include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/placement.hpp"
+#include "bitmill/gguf/trailing_bytes.hpp"
 
 namespace bitmill::detail::gguf {
 
@@ -33,7 +34,7 @@ struct SplitKeys {
 };
 
 struct Shard {
-  MappedFile file;
+  FileBytes file;
   Header header;  ///< Borrows from `file`.
   SplitKeys split;
   std::size_t alignment = default_alignment;
@@ -56,14 +57,25 @@ inline Result<SplitKeys> read_split_keys(const Header& header) {
   return SplitKeys{*index, *count, *tensors};
 }
 
-/// Whether the shard would have no byte too many or too few with that alignment.
-inline bool is_laid_out_for(Shard& shard, std::size_t alignment) {
+/// How well a shard's bytes agree with an alignment, from worst to best.
+enum class Agreement { none, but_for_trailing_bytes, exact };
+
+inline Agreement agreement(Shard& shard, std::size_t alignment) {
   const auto is_misfit = [](const TensorEntry& tensor) {
     return fit(tensor) == Fit::too_little_room || fit(tensor) == Fit::too_much_room;
   };
-  return shard.file.bytes().size() % alignment == 0 &&
-         place_tensors(shard.header, shard.file.bytes(), alignment).ok() &&
-         std::none_of(shard.header.tensors.begin(), shard.header.tensors.end(), is_misfit);
+  const Bytes file = shard.file.bytes();
+  Header& header = shard.header;
+  if (!place_tensors(header, file, alignment).ok() ||
+      std::any_of(header.tensors.begin(), header.tensors.end(), is_misfit)) {
+    return Agreement::none;
+  }
+  if (header.trailing_bytes == 0 && file.size() % alignment == 0) return Agreement::exact;
+  // The end of the file proves nothing, but data in the header's padding disproves the alignment.
+  const std::size_t data_start = (std::min)(round_up(header.size, alignment), file.size());
+  return is_all_zeros(file.first(data_start).subspan(header.size))
+             ? Agreement::but_for_trailing_bytes
+             : Agreement::none;
 }
 
 /// A wrong alignment would shift all the data, and the tools that split models disagree about an
@@ -71,15 +83,17 @@ inline bool is_laid_out_for(Shard& shard, std::size_t alignment) {
 /// shard to it, and llama-gguf-split pads none, not even the first.
 inline Result<std::size_t> find_alignment(Shard& shard, std::size_t of_first_shard) {
   if (!shard.header.metadata.contains("general.alignment")) {
+    if (of_first_shard == default_alignment) return default_alignment;
+    const Agreement with_first = agreement(shard, of_first_shard);
     const bool inherited =
-        of_first_shard != default_alignment && is_laid_out_for(shard, of_first_shard);
+        with_first != Agreement::none && with_first >= agreement(shard, default_alignment);
     return inherited ? of_first_shard : default_alignment;
   }
   const auto stated = shard.header.metadata.require("general.alignment");
   if (!stated.ok()) return stated.status();
   if (*stated == 0) return invalid_file("general.alignment is 0");
   if (shard.split.count > 1 && shard.header.tensors.size() != 0 &&
-      !is_laid_out_for(shard, *stated) && is_laid_out_for(shard, default_alignment)) {
+      agreement(shard, *stated) < agreement(shard, default_alignment)) {
     return invalid_file("general.alignment is ", *stated, ", but the data is laid out for ",
                         default_alignment, ": the model was split wrongly");
   }
@@ -93,9 +107,9 @@ inline Status place_shard(Shard& shard, const Shard& first) {
   return place_tensors(shard.header, shard.file.bytes(), shard.alignment);
 }
 
-/// Maps one file and reads its header. Its tensors are not yet placed.
-inline Result<Shard> read_shard(const std::filesystem::path& path) {
-  Result<MappedFile> file = MappedFile::open(path);
+/// Opens one file and reads its header. Its tensors are not yet placed.
+inline Result<Shard> read_shard(const std::filesystem::path& path, Access access) {
+  Result<FileBytes> file = FileBytes::open(path, access);
   if (!file.ok()) return file.status();
   Result<Header> header = read_header(file->bytes());
   if (!header.ok()) return header.status();
@@ -127,8 +141,9 @@ inline Result<std::filesystem::path> shard_path(const std::filesystem::path& pat
   return sibling;
 }
 
-inline Result<Shard> read_sibling(const std::filesystem::path& path, const SplitKeys& expected) {
-  Result<Shard> shard = read_shard(path);
+inline Result<Shard> read_sibling(const std::filesystem::path& path, Access access,
+                                  const SplitKeys& expected) {
+  Result<Shard> shard = read_shard(path, access);
   if (shard.status().code() == StatusCode::not_found) {
     return error(StatusCode::not_found, "shard ", expected.index + 1, " of ", expected.count,
                  " is missing");
@@ -145,8 +160,8 @@ inline Result<Shard> read_sibling(const std::filesystem::path& path, const Split
 
 /// Every shard, in order, of the model that `path` is a part of. Together they hold exactly
 /// `split.model_tensors` tensors. An error starts with the path of the file at fault.
-inline Result<Array<Shard>> open_shards(const std::filesystem::path& path) {
-  Result<Shard> given = read_shard(path);
+inline Result<Array<Shard>> open_shards(const std::filesystem::path& path, Access access) {
+  Result<Shard> given = read_shard(path, access);
   if (!given.ok()) return within(given.status(), printable(path));
   const SplitKeys split = given->split;
 
@@ -158,7 +173,7 @@ inline Result<Array<Shard>> open_shards(const std::filesystem::path& path) {
     const Result<std::filesystem::path> file = shard_path(path, split, i);
     if (!file.ok()) return file.status();
     if (i != split.index) {
-      Result<Shard> sibling = read_sibling(*file, {i, split.count, split.model_tensors});
+      Result<Shard> sibling = read_sibling(*file, access, {i, split.count, split.model_tensors});
       if (!sibling.ok()) return within(sibling.status(), printable(*file));
       shards[i] = std::move(*sibling);
     }
@@ -171,7 +186,7 @@ inline Result<Array<Shard>> open_shards(const std::filesystem::path& path) {
                           " tensors, but split.tensors.count is ", split.model_tensors);
     }
   }
-  return shards;
+  return {std::move(shards)};
 }
 
 }  // namespace bitmill::detail::gguf

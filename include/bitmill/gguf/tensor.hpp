@@ -27,8 +27,9 @@ struct GgufTensor {
   std::size_t experts = 0;  ///< The product of the dimensions after the second; 1 for a matrix.
   bool supported = false;   ///< If not, GgufFile::weights says why.
 
-  std::size_t rank = 0;                ///< How many dimensions the file gives.
-  std::array<std::size_t, 4> shape{};  ///< Innermost first, and 1 from `rank` on.
+  std::size_t rank = 0;  ///< How many dimensions the file gives, or 4 if it gives more.
+  /// Innermost first, and 1 from `rank` on. Dimensions after the fourth are multiplied into it.
+  std::array<std::size_t, 4> shape{};
   /// The data of all experts, with any trailer. If the type is unknown or its size does not fit,
   /// everything up to the next tensor.
   std::span<const std::byte> bytes;
@@ -71,6 +72,11 @@ inline Result<Layout> usable_layout(const TensorEntry& tensor) {
   }
   if (tensor.cols() > max_cols) return over_limit("K", tensor.cols(), max_cols);
   if (tensor.rows() > max_rows) return over_limit("N", tensor.rows(), max_rows);
+  if (tensor.rotated) {
+    return error(StatusCode::unsupported,
+                 "it is stored in a rotated basis: apply the Hadamard transform that the "
+                 "prism.hadamard.* keys describe, and open the file with caller_applies_hadamard");
+  }
   return *layout;
 }
 

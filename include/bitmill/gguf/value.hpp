@@ -1,4 +1,4 @@
-// Metadata values, as views into the mapped file. They are valid as long as their GgufFile is.
+// Metadata values, as views into the file. They are valid as long as their GgufFile is.
 #pragma once
 
 #include <concepts>
