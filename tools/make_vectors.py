@@ -10,14 +10,20 @@ All files are little-endian, and every run writes the same bytes. These hold 204
     NAME.blocks     blocks of random bytes that decode to finite values
     NAME.values     the float32 values that ggml decodes from them
     input.values    float32 values that are hard on a quantizer
-    NAME.quantized  what ggml's reference quantizer makes of input.values
+    ternary.values  float32 values with one magnitude in each block, and zeros
+    NAME.quantized  what ggml's reference quantizer makes of input.values, or of ternary.values in
+                    the ternary formats
 
 These hold a search for scales to ggml's error:
 
     search.values      float32 [kind, 8, 512]: a matrix of each kind of weights
-    importance.values  float32 [2, 512]: a moderate importance, and a lopsided one with zeros
-    search.errors      float64 [format, 3, kind]: the squared error that ggml leaves, by ascending
-                       format id, without importance and then weighted by each
+    awkward.values     the same for skewed, spiky, tiny and one-signed weights
+    importance.values  float32 [3, 512]: a moderate importance, a lopsided one with zeros, and an
+                       even one with unused columns
+    search.errors      float64 [case, kind, 8]: the squared error that ggml leaves in each row. The
+                       cases are the block formats that bitmill writes, by ascending id: each
+                       without importance and then, if it takes any, weighted by each
+    awkward.errors     the same for awkward.values
 
 The sums stored in the Q8_1 and Q8_K .blocks files are random too: they do not match the codes.
 ggml lacks two formats: PQ2_0 goes through it as Q2_0 blocks, and I2_S is decoded by i2_s.py.
@@ -48,10 +54,11 @@ from libggml import Ggml, add_library_argument
 
 WEIGHTS = 2048
 SEED = 1000
-QUANTIZED_FORMATS = FLOAT_FORMATS + named(
-    "Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q8_1 Q8_K TQ1_0 TQ2_0 Q1_0 Q2_0 PQ2_0"
-)
-SEARCHED_FORMATS = sorted(named("Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4"))
+TERNARY_FORMATS = named("TQ1_0 TQ2_0 Q2_0 PQ2_0")
+ROUNDED_FORMATS = named("Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q8_1 Q8_K Q1_0") + TERNARY_FORMATS
+SEARCHED_FORMATS = named("Q4_0 Q4_1 Q5_0 Q5_1 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS MXFP4")
+SEARCH_SHAPE = (8, 512)
+UNUSED_COLUMNS = np.r_[32:64, 300:512:17]  # whole groups, and single columns among others
 NOT_IN_GGUF_PACKAGE = named("Q8_1 Q8_K I2_S Q1_0 Q2_0 PQ2_0")
 
 # Byte offsets of the scale, where it does not open the block.
@@ -139,7 +146,7 @@ def quantizer_input() -> Floats:
         ties(-11, 20, [-11, 20]),  # Q5_1
         np.sign(odd) + odd * 2.0**-11,  # F16
         np.sign(odd) + odd * 2.0**-8,  # BF16
-        np.resize([32, 16, -16, -32, 15, -17, -0.0], 32),  # TQ1_0 and TQ2_0
+        np.resize([32, 16, -16, -32, 15, -17, -0.0], 32),  # a negative zero among whole numbers
     ]
 
     # The largest magnitude has both signs, and whichever comes first decides the scale's sign.
@@ -150,10 +157,19 @@ def quantizer_input() -> Floats:
     return runs.ravel()
 
 
+def ternary_input() -> Floats:
+    """Eight runs of 256 trits, with scales that a half holds exactly, roughly or not at all."""
+    trits = RandomState(SEED - 3).randint(-1, 2, (8, 256))
+    trits[0] = np.where(trits[0] == 0, 1, trits[0])
+    trits[1, 1:] = 0
+    scales = np.array([1, 0.37, 0.0123, 1 + 2.0**-11, 65504, 1e-6, 1e-9, 0])
+    return np.array(trits * scales.reshape(8, 1), np.float32).ravel()
+
+
 def search_input() -> tuple[Floats, Floats]:
     """The matrices, and the importances."""
     random = RandomState(SEED - 2)
-    shape = (8, 512)
+    shape = SEARCH_SHAPE
 
     def normal() -> NDArray[np.float64]:
         return random.standard_normal(shape)
@@ -170,13 +186,58 @@ def search_input() -> tuple[Floats, Floats]:
     ]
     moderate = np.exp(random.standard_normal(512))
     lopsided = np.exp(3 * random.standard_normal(512)) * (random.random_sample(512) < 0.9)
-    return np.array(matrices, np.float32), np.array([moderate, lopsided], np.float32)
+    even = np.ones(512)
+    even[UNUSED_COLUMNS] = 0
+    return np.array(matrices, np.float32), np.array([moderate, lopsided, even], np.float32)
 
 
-def squared_error(ggml: Ggml, fmt: Format, matrix: Floats, importance: Floats | None) -> float:
+def awkward_input() -> Floats:
+    random = RandomState(SEED - 4)
+    rows, columns = SEARCH_SHAPE
+    signs = np.resize([1, -1], (rows, 1))
+
+    def normal() -> NDArray[np.float64]:
+        return random.standard_normal(SEARCH_SHAPE)
+
+    def spiked(places: NDArray[np.int64], height: float) -> NDArray[np.float64]:
+        matrix = 0.02 * normal()
+        matrix[np.arange(rows), random.choice(places, rows)] = height * signs.ravel()
+        return matrix
+
+    barely_crossing = random.uniform(1, 3, SEARCH_SHAPE)
+    barely_crossing[:, ::256] = -1e-6
+    matrices = [
+        np.exp(normal()) * signs,  # skewed
+        (random.exponential(1, SEARCH_SHAPE) - 0.3) * signs,
+        random.standard_t(2, SEARCH_SHAPE),  # spiky
+        spiked(np.arange(columns), 1),
+        spiked(UNUSED_COLUMNS, 20),
+        1e-5 * normal(),  # tiny
+        1e-7 * normal(),
+        barely_crossing * signs,  # one-signed, or nearly
+        np.maximum(normal(), 0) * signs,
+        (1 + 0.02 * normal()) * signs,
+        (1 + 0.003 * normal()) * signs,
+        0.3 * normal() + normal()[:, ::32].repeat(32, axis=1),  # groups of either sign
+    ]
+    return np.array(matrices, np.float32)
+
+
+def row_errors(ggml: Ggml, fmt: Format, matrix: Floats, importance: Floats | None) -> list[float]:
     back = ggml.dequantize(fmt, ggml.quantize(fmt, matrix, importance)).reshape(matrix.shape)
     squares = (back.astype(np.float64) - matrix) ** 2
-    return math.fsum((squares if importance is None else squares * importance).ravel())
+    return [math.fsum(row) for row in (squares if importance is None else squares * importance)]
+
+
+def all_errors(ggml: Ggml, matrices: Floats, importances: Floats) -> NDArray[np.float64]:
+    return np.array(
+        [
+            row_errors(ggml, fmt, matrix, importance)
+            for fmt in sorted({*ROUNDED_FORMATS, *SEARCHED_FORMATS})
+            for importance in ([None, *importances] if fmt in SEARCHED_FORMATS else [None])
+            for matrix in matrices
+        ]
+    )
 
 
 def cross_check_decoder(fmt: Format, blocks: Bytes, values: Floats) -> None:
@@ -202,30 +263,28 @@ def main() -> None:
     arguments = parser.parse_args()
     ggml = Ggml(arguments.libggml)
 
-    source = quantizer_input()
-    files: dict[str, Bytes | Floats | NDArray[np.float64]] = {"input.values": source}
+    hard, ternary = quantizer_input(), ternary_input()
+    files: dict[str, Bytes | Floats | NDArray[np.float64]] = {
+        "input.values": hard,
+        "ternary.values": ternary,
+    }
     for fmt in ALL_FORMATS:
         blocks = random_blocks(ggml, fmt)
         values = ggml.dequantize(fmt, blocks)
         cross_check_decoder(fmt, blocks, values)
         files[f"{fmt.name}.blocks"] = blocks
         files[f"{fmt.name}.values"] = values
-    for fmt in QUANTIZED_FORMATS:
+    for fmt in FLOAT_FORMATS + ROUNDED_FORMATS:
+        source = ternary if fmt in TERNARY_FORMATS else hard
         blocks = ggml.quantize_reference(fmt, source)
         cross_check_quantizer(fmt, source, blocks)
         files[f"{fmt.name}.quantized"] = blocks
 
     matrices, importances = search_input()
-    files["search.values"] = matrices
     files["importance.values"] = importances
-    files["search.errors"] = np.array(
-        [
-            squared_error(ggml, fmt, matrix, importance)
-            for fmt in SEARCHED_FORMATS
-            for importance in (None, *importances)
-            for matrix in matrices
-        ]
-    )
+    for name, values in (("search", matrices), ("awkward", awkward_input())):
+        files[f"{name}.values"] = values
+        files[f"{name}.errors"] = all_errors(ggml, values, importances)
 
     output: Path = arguments.output
     output.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "codecs.hpp"
@@ -17,6 +18,22 @@ bool needs_search(Format format) {
   using enum Format;
   return std::ranges::count(std::array{Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ4_NL, IQ4_XS, MXFP4},
                             format) != 0;
+}
+
+bool is_ternary(const FormatInfo& info) {
+  using enum Format;
+  return std::ranges::count(std::array{TQ1_0, TQ2_0, Q2_0, PQ2_0}, info.format) != 0;
+}
+
+bool is_written_in_blocks(const FormatInfo& info) {
+  return info.can_quantize && info.block_weights > 1;
+}
+
+double squares_of(const Floats& values, const Floats& importance = {}) {
+  double sum = 0;
+  for (std::size_t i = 0; i < values.size(); ++i)
+    sum += double{values[i]} * values[i] * (importance.empty() ? 1 : importance[i]);
+  return sum;
 }
 
 Floats importance_of(std::size_t cols) {
@@ -62,9 +79,63 @@ class Quantize : public testing::TestWithParam<FormatInfo> {
 class QuantizeByRounding : public Quantize {};
 /// The formats that take importance.
 class QuantizeBySearch : public Quantize {};
+class QuantizeToTrits : public Quantize {};
+
+/// All but the formats of floats.
+class QuantizeToBlocks : public Quantize {
+ protected:
+  static constexpr std::size_t matrix_rows = 8, matrix_cols = 512;
+
+  /// The squared error in each row of one matrix.
+  struct Comparison {
+    std::size_t kind;
+    std::size_t importance;  ///< Zero for none.
+    std::array<double, matrix_rows> ours{}, ggml{};
+
+    double ratio() const {
+      return std::accumulate(ours.begin(), ours.end(), 0.0) /
+             std::accumulate(ggml.begin(), ggml.end(), 0.0);
+    }
+  };
+
+  /// No importance, and then each recorded one if the format takes it.
+  static std::vector<Floats> importances_for(const FormatInfo& info) {
+    std::vector<Floats> list(1);
+    const auto given = read_vector<float>("importance", ".values");
+    for (std::size_t at = 0; info.takes_importance && at < given.size(); at += matrix_cols)
+      list.emplace_back(&given[at], &given[at] + matrix_cols);
+    return list;
+  }
+
+  /// For each matrix of a file that tools/make_vectors.py wrote, with each importance.
+  static std::vector<Comparison> compare_with_ggml(std::string_view file) {
+    const auto values = read_vector<float>(file, ".values");
+    const auto recorded = read_vector<double>(file, ".errors");
+    const std::size_t rows = values.size() / matrix_cols;
+    std::size_t next = 0;
+    for (const FormatInfo& info : formats()) {
+      if (is_written_in_blocks(info) && info.format < format())
+        next += importances_for(info).size() * rows;
+    }
+
+    std::vector<Comparison> list;
+    const auto importances = importances_for(GetParam());
+    for (std::size_t i = 0; i < importances.size(); ++i) {
+      for (std::size_t row = 0; row < rows; ++row) {
+        if (row % matrix_rows == 0) list.push_back({row / matrix_rows, i});
+        const float* const first = &values[row * matrix_cols];
+        list.back().ours[row % matrix_rows] =
+            error({first, first + matrix_cols}, importances[i], importances[i]);
+        list.back().ggml[row % matrix_rows] = recorded.at(next++);
+      }
+    }
+    EXPECT_FALSE(list.empty());
+    return list;
+  }
+};
 
 TEST_P(QuantizeByRounding, WritesTheBytesOfGgml) {
-  const auto input = read_vector<float>("input", ".values");
+  const auto input = read_vector<float>(is_ternary(GetParam()) ? "ternary" : "input", ".values");
   auto expected = read_vector<std::byte>(GetParam().name, ".quantized");
   expected.push_back(untouched);
 
@@ -106,8 +177,10 @@ TEST_P(QuantizeByRounding, HoldsALargeValueOrRefusesIt) {
     row[301] = value / 2;
     const auto back = round_trip(row);
     if (back.ok()) {
-      // Q1_0 gives every weight the mean magnitude of its block.
-      const double held = format() == Format::Q1_0 ? 1.5 * value / 128 : value;
+      // Q1_0 gives every weight the mean magnitude of its block, and trits that of those they keep.
+      const double sharing = format() == Format::Q1_0 ? 128 : 2;
+      const bool shared = format() == Format::Q1_0 || is_ternary(GetParam());
+      const double held = shared ? 1.5 * value / sharing : value;
       EXPECT_NEAR((*back)[300], -held, 0.01 * held);
     } else {
       EXPECT_GT(value, 65504.0F);
@@ -145,28 +218,75 @@ TEST_P(Quantize, HonoursImportanceOrRefusesIt) {
   }
 }
 
-TEST_P(QuantizeBySearch, LeavesNoMoreErrorThanGgml) {
-  constexpr std::size_t cols = 512, size = 8 * cols;
-  const auto values = read_vector<float>("search", ".values");
-  const auto given = read_vector<float>("importance", ".values");
-  const Floats importances[] = {
-      {}, {given.begin(), given.begin() + cols}, {given.begin() + cols, given.end()}};
-  const std::size_t kinds = values.size() / size, cases = std::size(importances) * kinds;
+TEST_P(QuantizeToBlocks, LeavesNoMoreErrorThanGgml) {
+  for (const Comparison& matrix : compare_with_ggml("search")) {
+    // The margin is for the order of the sum, where both find the same blocks. With the even
+    // importance they all but tie on weights far from zero.
+    EXPECT_LE(matrix.ratio(), matrix.importance == 3 ? 1.01 : 1 + 1e-9)
+        << "weights of kind " << matrix.kind << ", importance " << matrix.importance;
+  }
+}
 
-  const auto ggml = read_vector<double>("search", ".errors");
-  std::size_t next = 0;
-  for (const FormatInfo& info : formats())
-    next += info.takes_importance && info.format < format() ? cases : 0;
-  ASSERT_LE(next + cases, ggml.size());
+TEST_P(QuantizeToBlocks, StaysWithinATenthOfGgmlOnAwkwardWeights) {
+  for (const Comparison& matrix : compare_with_ggml("awkward")) {
+    EXPECT_LE(matrix.ratio(), 1.1)
+        << "weights of kind " << matrix.kind << ", importance " << matrix.importance;
+    // With importance, a row's error is that of a few weights, which either may hit by luck.
+    for (std::size_t row = 0; matrix.importance == 0 && row < matrix_rows; ++row)
+      EXPECT_LE(matrix.ours[row], 1.1 * matrix.ggml[row]) << "kind " << matrix.kind << ", " << row;
+  }
+}
 
-  for (const Floats& importance : importances) {
-    for (std::size_t kind = 0; kind < kinds; ++kind, ++next) {
-      const float* const first = &values[kind * size];
-      // The margin is for the order of the sum, where both find the same blocks.
-      EXPECT_LE(error({first, first + size}, importance, importance) / ggml[next], 1 + 1e-9)
-          << "weights of kind " << kind << ", importance " << &importance - importances;
+TEST_P(QuantizeToBlocks, HardlyNoticesANegligibleChangeOfOneWeight) {
+  const Floats importance = GetParam().takes_importance ? importance_of(256) : Floats{};
+  const auto values = read_vector<float>("awkward", ".values");
+  ASSERT_FALSE(values.empty());
+  for (std::size_t row = 0; row < values.size() / matrix_cols; ++row) {
+    Floats block(&values[row * matrix_cols], &values[row * matrix_cols] + 256);
+    const auto nudge = static_cast<float>(1e-6 * std::sqrt(squares_of(block) / 256));
+    // Rows alternate in sign. In every other pair, the weight crosses zero.
+    float& weight = block[row * 37 % 256];
+    const float middle = row % 4 < 2 ? 0 : weight;
+    for (const Floats& given : {Floats{}, importance}) {
+      weight = middle - nudge;
+      const double below = error(block, given, given);
+      weight = middle + nudge;
+      EXPECT_NEAR(error(block, given, given), below, 0.02 * below) << "row " << row;
     }
   }
+}
+
+TEST_P(QuantizeToBlocks, TakesABarelyNegativeWeightLikeAZero) {
+  for (const float sign : {1.0F, -1.0F}) {
+    Floats block(256);
+    for (std::size_t k = 1; k < 256; ++k)
+      block[k] = sign * (1 + static_cast<float>(37 * k % 101) / 50);
+    const double with_zero = error(block, {});
+    block[0] = sign * -1e-6F;
+    EXPECT_NEAR(error(block, {}), with_zero, 0.02 * with_zero) << sign;
+  }
+}
+
+TEST_P(QuantizeBySearch, SpendsNothingOnASpikeOfNoImportance) {
+  // The unused columns are whole groups, or the spike's alone.
+  for (const std::size_t unused : {32U, 1U}) {
+    Floats values = random_floats(256, 10), importance(256, 1);
+    for (float& value : values) value *= 0.02F;
+    std::fill_n(&importance[64], unused, 0.0F);
+    const double without = error(values, importance, importance);
+    for (const float spike : {0.5F, 20.0F, -20.0F}) {
+      values[64] = spike;
+      const double with = error(values, importance, importance);
+      EXPECT_LT(with, 1.2 * without) << spike << " among " << unused;
+      if (format() == Format::Q2_K) continue;  // two bits lose more than this of any Gaussian
+      EXPECT_LT(std::sqrt(with / squares_of(values, importance)), 0.2);
+    }
+  }
+}
+
+TEST_P(QuantizeToTrits, SearchesTheScale) {
+  const Floats values = random_floats(16384, 11);
+  EXPECT_LE(std::sqrt(error(values, {}) / squares_of(values)), 0.46);
 }
 
 TEST_P(QuantizeBySearch, HoldsConstantBlocks) {
@@ -250,6 +370,10 @@ INSTANTIATE_TEST_SUITE_P(All, Quantize, formats_where(is_written),
 INSTANTIATE_TEST_SUITE_P(All, QuantizeByRounding, formats_where(is_rounded),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(All, QuantizeBySearch, formats_where(is_searched),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, QuantizeToTrits, formats_where(is_ternary),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(All, QuantizeToBlocks, formats_where(is_written_in_blocks),
                          testing::PrintToStringParamName());
 
 TEST(QuantizeWithoutImportance, FavoursLargeWeightsInQ6K) {

@@ -10,6 +10,7 @@
 //     out.codes(k, strip)           the codes of weights k to k + 15, a byte each
 //     out.codes(k, strip, scale)    the same with their group's scale, from byte_as_pair; with
 //                                   `float_groups`, from as_words
+//                    The codes come last, in an order that depends on no data.
 //                    Groups come in any order, but each whole and in ascending k. Without groups,
 //                    strips come in any order. With an interleave, k is a position: see weight_at.
 //   load(rows, at)   for float formats, in place of decode: consecutive weights, as by load_along

@@ -1,5 +1,6 @@
-// Rounded blocks, and rounding for the formats that need no search. There the choice of scale and
-// the rounding of ties are ggml's, so that both write the same bytes.
+// Rounded blocks, and rounding for the formats that take no importance or are given none. Except in
+// round_to_trits, the choice of scale and the rounding of ties are ggml's, so that both write the
+// same bytes.
 #pragma once
 
 #include <algorithm>
@@ -84,6 +85,48 @@ Rounded<Count> round_symmetric(std::span<const float, Count> x, int limit) {
   // As a double, since MinGW rounds the float just below a half up.
   for (std::size_t i = 0; i < Count; ++i)
     out.codes[i] = static_cast<int>(std::lround(double{x[i] * inverse}));
+  return out;
+}
+
+/// Codes -1 to 1, with the threshold and the half scale that leave the least squared error. The
+/// thresholds tried are the 64ths of the largest magnitude. ggml always takes half of it, which
+/// erases most weights unless they are ternary already; for those that are, the result is the same.
+template <std::size_t Count>
+Rounded<Count> round_to_trits(std::span<const float, Count> x) {
+  constexpr std::size_t bins = 64;
+  const float peak = std::abs(extreme(x));
+  Rounded<Count> out{peak};
+  if (peak < tiny || !half_is_finite(float_to_half(peak))) return out;
+
+  const float inverse = bins / peak;
+  const auto bin_of = [&](float value) {
+    return (std::min)(static_cast<std::size_t>(std::abs(value) * inverse), bins - 1);
+  };
+  struct Magnitudes {
+    double sum = 0;
+    double count = 0;
+  };
+  std::array<Magnitudes, bins> histogram{};
+  for (const float value : x) {
+    Magnitudes& bin = histogram[bin_of(value)];
+    bin = {bin.sum + std::abs(value), bin.count + 1};
+  }
+
+  Magnitudes kept;
+  double best_gain = -1;  // what the kept weights take off the error of a block of zeros
+  std::size_t least_kept = bins;
+  for (std::size_t bin = bins - 1; bin > 0; --bin) {
+    if (histogram[bin].count == 0) continue;
+    kept = {kept.sum + histogram[bin].sum, kept.count + histogram[bin].count};
+    const float scale = half_to_float(float_to_half(static_cast<float>(kept.sum / kept.count)));
+    const double gain = scale * (2 * kept.sum - scale * kept.count);
+    if (gain <= best_gain) continue;
+    best_gain = gain;
+    least_kept = bin;
+    out.scale = scale;
+  }
+  for (std::size_t i = 0; i < Count; ++i)
+    out.codes[i] = bin_of(x[i]) < least_kept ? 0 : (x[i] < 0 ? -1 : 1);
   return out;
 }
 

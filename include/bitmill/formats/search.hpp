@@ -11,10 +11,10 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <span>
-#include <type_traits>
+#include <numeric>
 
 #include "bitmill/formats/search_group.hpp"
+#include "bitmill/formats/search_units.hpp"
 
 namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -33,26 +33,10 @@ std::uint32_t largest_bits(const std::array<float, Count>& values) {
 
 namespace search {
 
-inline constexpr float greatest_half = 65504;
-
 template <Format F>
 concept ScaledByExponent = requires {
   scalar::Policy<F>::exponents;
 };
-
-/// For exponents that a normal float has.
-constexpr float power_of_two(int exponent) {
-  return std::bit_cast<float>(static_cast<std::uint32_t>(exponent + 127) << 23);
-}
-
-constexpr int exponent_of(float value) {
-  return static_cast<int>(magnitude_bits(value) >> 23) - 127;
-}
-
-/// The group scale of the largest magnitude.
-constexpr float outermost(Bounds bounds) {
-  return static_cast<float>(bounds.least < 0 ? bounds.least : bounds.greatest);
-}
 
 /// The greatest magnitude of a group's scale, and of its offset.
 template <Format F>
@@ -72,21 +56,6 @@ template <Format F>
 constexpr float greatest_weight() {
   return greatest_scale<F>() * (layout_of<F>.offset ? 1 : -Levels<F>::least);
 }
-
-/// A finite half near the value. Subnormal ones are far apart, so there it is the next one out:
-/// the groups' integers can make up for a unit that is too large, but not for one too small.
-inline float half_unit(float value) {
-  const float held = std::clamp(value, -greatest_half, greatest_half);
-  const std::uint16_t half = float_to_half(held);
-  const bool short_of = std::abs(half_to_float(half)) < 0.999F * std::abs(held);
-  return half_to_float(static_cast<std::uint16_t>(half + (short_of ? 1 : 0)));
-}
-
-/// The distance between the halves around a value. Its multiples within these bounds are halves.
-inline float half_spacing(float value) {
-  return power_of_two(std::clamp(exponent_of(value), -14, 15) - 10);
-}
-inline constexpr Bounds half_multiples{-2047, 2047};
 
 /// The importance of a block's columns, as fractions of the greatest. None is quite zero, so that
 /// weights of no importance are still fitted where that costs the others nothing.
@@ -118,161 +87,163 @@ BlockValues<F> assumed_importance(const BlockValues<F>& x) {
   return out;
 }
 
-/// The halves of a block, and the whole number of each that its groups take.
+/// A block whose scale, and offset if it has one, are halves.
 template <Format F>
-class Units {
+class BlockSearch {
  public:
-  /// From the groups' fits in floats. Without groups, the one fit counts in steps between halves.
-  explicit Units(std::span<const Fit<float>> fits) {
-    if constexpr (grouped) {
-      scale_ = half_unit(best_unit(fits));
-      offset_ = half_unit(largest(fits, &Fit<float>::offset) / outermost(bounds));
+  /// `x` must outlive the search.
+  BlockSearch(const BlockValues<F>& x, const BlockValues<F>& importance, bool weighted)
+      : sweeps_(sweeps_for(layout, weighted)), weighted_(weighted) {
+    for (std::size_t g = 0; g < count; ++g)
+      groups_[g].load(&x[g * size], &importance[g * size], weighted);
+  }
+
+  auto run() const {
+    Fits fits;
+    for (std::size_t g = 0; g < count; ++g) fits[g] = groups_[g].fit(sweeps_, widest);
+    if constexpr (count == 1) {
+      const Choice choice = choose(fits);
+      Rounded<size> out{choice.units.scale() * choice.multiples[0].scale,
+                        choice.units.offset() * choice.multiples[0].offset};
+      groups_[0].write_codes(out.scale, out.offset, out.codes.data());
+      return out;
     } else {
-      scale_ = half_spacing(fits[0].scale);
-      offset_ = half_spacing(fits[0].offset);
+      return grouped(choose_side(fits));
     }
-  }
-
-  float scale() const { return scale_; }
-  float offset() const { return offset_; }
-
-  /// The best of the multiples around a group's fit.
-  Fit<float> multiples(const Group<F>& group, const Fit<float>& fit) const {
-    const float first_scale = first_neighbour(fit.scale, scale_);
-    const float first_offset = layout_of<F>.offset ? first_neighbour(fit.offset, offset_) : 0;
-    Best best;
-    for (std::size_t i = 0; i < (layout_of<F>.offset ? neighbours : 1); ++i) {
-      const Lanes minimum = splat(first_offset + static_cast<float>(i));
-      for (std::size_t j = 0; j < neighbours; j += width) {
-        const Lanes multiple = first_scale + counting_from(j);
-        best.consider({multiple, minimum, group.measure(scale_ * multiple, offset_ * minimum).rr});
-      }
-    }
-    return best.winner();
-  }
-
-  /// Moves the halves to suit the chosen multiples. They move by little, since a few important
-  /// weights could otherwise drag all the rest far out of range.
-  void correct(std::span<const Group<F>> groups, std::span<const Fit<float>> chosen) {
-    Sums sums;
-    for (std::size_t g = 0; g < groups.size(); ++g) {
-      const Fit<float>& times = chosen[g];
-      sums.add(groups[g].measure(splat(scale_ * times.scale), splat(offset_ * times.offset)),
-               times.scale, times.offset);
-    }
-    const auto moved = [](float unit, Lanes change) {
-      const float limit = std::abs(unit) / 32;
-      return half_unit(unit + to_array(clamped(change, {-limit, limit}))[0]);
-    };
-    const float offset = moved(offset_, sums.best_shift());
-    const Sums shifted = sums.shifted(splat(offset - offset_));
-    const float scale = moved(scale_, shifted.best_change());
-    if (to_array(shifted.error_after(splat(scale - scale_)) - sums.rr)[0] >= 0) return;
-    scale_ = scale;
-    offset_ = offset;
   }
 
  private:
-  static constexpr bool grouped = layout_of<F>.group != 0;
-  static constexpr Bounds bounds = [] {
-    if constexpr (grouped) {
-      return scalar::Policy<F>::group_scales;
-    } else {
-      return half_multiples;
-    }
-  }();
-  static constexpr std::size_t neighbours = 4;
+  static constexpr Layout layout = layout_of<F>;
+  static constexpr std::size_t size = Group<F>::size, count = layout.weights / size;
+  static constexpr float limit = greatest_scale<F>();
+  static constexpr Limits widest{{layout.offset ? 0 : -limit, limit}, {-limit, limit}};
 
-  static float largest(std::span<const Fit<float>> fits, float Fit<float>::*member) {
-    float found = 0;
-    for (const auto& fit : fits)
-      found = std::abs(fit.*member) > std::abs(found) ? fit.*member : found;
-    return found;
+  using Fits = std::array<Fit<float>, count>;
+
+  struct Choice {
+    Units<F> units;
+    Fits multiples;
+    double error;
+  };
+
+  static Choice better(const Choice& a, const Choice& b) { return b.error < a.error ? b : a; }
+
+  /// Minimums have no sign, so the offsets of all groups lie on one side of zero. Where the groups
+  /// disagree, both sides are tried.
+  Choice choose_side(const Fits& fits) const {
+    const auto on_side = [&](Interval offsets) {
+      const Limits limits{widest.scales, offsets};
+      return choose_reach(confined(fits, limits), limits);
+    };
+    const auto [least, greatest] = std::minmax_element(
+        fits.begin(), fits.end(), [](const auto& a, const auto& b) { return a.offset < b.offset; });
+    if (greatest->offset <= 0) return on_side({-limit, 0});
+    if (least->offset >= 0) return on_side({0, limit});
+    return better(on_side({-limit, 0}), on_side({0, limit}));
   }
 
-  /// The unit whose multiples come nearest to the groups' scales, by what a miss costs each.
-  static float best_unit(std::span<const Fit<float>> fits) {
-    constexpr Sweep sweep{16, 0.75F, -3};  // with whole numbers, for groups that are all alike
-    constexpr float least = bounds.least, span = bounds.greatest - bounds.least;
-    const float peak = largest(fits, &Fit<float>::scale);
-    Best best;
-    for (std::size_t i = 0; i < sweep.count; i += width) {
-      const Lanes outwards = sweep.at(counting_from(i));
-      const Lanes unit = peak / (outermost(bounds) + (least < 0 ? -outwards : outwards));
-      const Lanes inverse = quotient(splat(1), unit);
-      Lanes error{};
-      for (const auto& fit : fits) {
-        const Lanes place = clamped(fit.scale * inverse + (0.5F - least), {0, span});
-        const Lanes miss = fit.scale - unit * (to_floats(truncated(place)) + least);
-        error += fit.stiffness * miss * miss;
+  /// The largest fits set the units. If theirs are groups of little importance, it may be better to
+  /// clip those, and leave the others finer units.
+  Choice choose_reach(const Fits& fits, const Limits& limits) const {
+    const Choice whole = choose(fits);
+    if (!weighted_ || !units_are_coarse(fits, whole)) return whole;
+    const auto narrowed = [&](Interval within, float Fit<float>::*member, const auto& cost_of) {
+      std::array<float, count> magnitudes, costs;
+      for (std::size_t g = 0; g < count; ++g) {
+        magnitudes[g] = std::abs(fits[g].*member);
+        costs[g] = cost_of(g);
       }
-      best.consider({unit, Lanes{}, error});
+      constexpr float steps = outermost(scalar::Policy<F>::group_scales);
+      const float rounding = std::accumulate(costs.begin(), costs.end(), 0.0F) / 12 / steps / steps;
+      const float reach = worthwhile_reach(magnitudes, costs, rounding);
+      return Interval{(std::max)(within.least, -reach), (std::min)(within.greatest, reach)};
+    };
+    const Limits narrow{
+        narrowed(limits.scales, &Fit<float>::scale, [&](auto g) { return fits[g].stiffness; }),
+        narrowed(limits.offsets, &Fit<float>::offset,
+                 [&](auto g) { return groups_[g].total_importance(); })};
+    if (std::all_of(fits.begin(), fits.end(), [&](const auto& fit) { return narrow.admit(fit); }))
+      return whole;
+    return better(whole, choose(confined(fits, narrow)));
+  }
+
+  /// Whether the units add a fair share to the error that rounding leaves anyway, which is a
+  /// twelfth of each step's square. If not, clipping would spoil weights for no gain worth having.
+  bool units_are_coarse(const Fits& fits, const Choice& choice) const {
+    double added = choice.error, rounding = 0;
+    for (std::size_t g = 0; g < count; ++g) {
+      const double step = fits[g].scale * Levels<F>::outer_gap;
+      added -= fits[g].error;
+      rounding += groups_[g].total_importance() * step * step / 12;
     }
-    return best.winner().scale;
+    return added > rounding / 16;
   }
 
-  static float first_neighbour(float wanted, float unit) {
-    constexpr int below = int{neighbours} / 2 - 1;
-    constexpr float last = bounds.greatest - bounds.least + 1 - int{neighbours};
-    const float place = wanted * reciprocal(unit) - (bounds.least + below);
-    return static_cast<float>(static_cast<int>(std::clamp(place, 0.0F, last)) + bounds.least);
+  /// Fits again the groups that lie outside the limits.
+  Fits confined(Fits fits, const Limits& limits) const {
+    for (std::size_t g = 0; g < count; ++g) {
+      if (!limits.admit(fits[g])) fits[g] = groups_[g].fit(sweeps_, limits);
+    }
+    return fits;
   }
 
-  float scale_;
-  float offset_;
+  Choice choose(Fits fits) const {
+    const float offset_unit = Units<F>::offset_unit(fits);
+    if constexpr (layout.offset) {
+      for (std::size_t g = 0; g < count; ++g) fits[g] = on_grid(groups_[g], fits[g], offset_unit);
+    }
+    Choice choice{Units<F>(fits, offset_unit), {}, 0};
+    for (std::size_t g = 0; g < count; ++g) {
+      choice.multiples[g] = choice.units.multiples(groups_[g], fits[g]);
+      choice.error += choice.multiples[g].error;
+    }
+    return choice;
+  }
+
+  /// In a narrow group far from zero, the offsets that can be stored lie many levels apart. Its
+  /// scale must then suit one of those, and not the offset that it would like.
+  Fit<float> on_grid(const Group<F>& group, const Fit<float>& fit, float unit) const {
+    const float place = fit.offset * reciprocal(unit);
+    if (std::abs((place - std::round(place)) * unit) <= fit.scale / 4) return fit;
+    const auto at = [&](float multiple) {
+      const float offset = unit * Units<F>::storable(multiple);
+      return group.fit(sweeps_, {widest.scales, {offset, offset}});
+    };
+    const Fit<float> down = at(std::floor(place)), up = at(std::ceil(place));
+    return up.error < down.error ? up : down;
+  }
+
+  Grouped grouped(Choice choice) const {
+    if (sweeps_.polish) choice.units.correct(groups_, choice.multiples);
+    Grouped out;
+    out.scale = choice.units.scale();
+    out.offset = choice.units.offset();
+    for (std::size_t g = 0; g < count; ++g) {
+      const Fit<float>& times = choice.multiples[g];
+      out.group_scales[g] = static_cast<int>(times.scale);
+      out.group_minimums[g] = static_cast<int>(times.offset);
+      groups_[g].write_codes(out.scale * times.scale, out.offset * times.offset,
+                             &out.codes[g * size]);
+    }
+    return out;
+  }
+
+  std::array<Group<F>, count> groups_;
+  Sweeps sweeps_;
+  bool weighted_;
 };
 
-/// A block whose scale, and offset if it has one, are halves.
-template <Format F>
-auto fit_halves(const BlockValues<F>& x, const BlockValues<F>& importance, bool weighted) {
-  constexpr Layout layout = layout_of<F>;
-  constexpr std::size_t size = Group<F>::size, count = layout.weights / size;
-  std::array<Group<F>, count> groups;
-  bool any_negative = false;
-  for (std::size_t g = 0; g < count; ++g) {
-    groups[g].load(&x[g * size], &importance[g * size]);
-    any_negative |= groups[g].range().least < 0;
-  }
-
-  constexpr float limit = greatest_scale<F>();
-  Limits limits{{-limit, limit}, {-limit, limit}};
-  // Minimums have no sign, so the offsets of all groups lie on one side of zero.
-  if (count > 1) (any_negative ? limits.offsets.greatest : limits.offsets.least) = 0;
-  const Sweeps sweeps = sweeps_for(layout, weighted);
-  std::array<Fit<float>, count> fits;
-  for (std::size_t g = 0; g < count; ++g) fits[g] = groups[g].fit(sweeps, limits);
-
-  Units<F> units(fits);
-  std::array<Fit<float>, count> chosen;
-  for (std::size_t g = 0; g < count; ++g) chosen[g] = units.multiples(groups[g], fits[g]);
-
-  std::conditional_t<count == 1, Rounded<layout.weights>, Grouped> out;
-  if constexpr (count == 1) {
-    out.scale = units.scale() * chosen[0].scale;
-    out.offset = units.offset() * chosen[0].offset;
-    groups[0].write_codes(out.scale, out.offset, out.codes.data());
-  } else {
-    if (sweeps.polish) units.correct(groups, chosen);
-    out.scale = units.scale();
-    out.offset = units.offset();
-    for (std::size_t g = 0; g < count; ++g) {
-      out.group_scales[g] = static_cast<int>(chosen[g].scale);
-      out.group_minimums[g] = static_cast<int>(chosen[g].offset);
-      groups[g].write_codes(out.scale * chosen[g].scale, out.offset * chosen[g].offset,
-                            &out.codes[g * size]);
-    }
-  }
-  return out;
-}
-
 /// A block whose scale is a power of two: the least that clips nothing, or one of the three below.
+/// Where there are outliers of little importance, the four that suit the rest are tried too.
 template <Format F>
-Shifted fit_exponent(BlockValues<F> x, const BlockValues<F>& importance) {
+Shifted fit_exponent(BlockValues<F> x, const BlockValues<F>& importance, bool weighted) {
   constexpr Bounds exponents = scalar::Policy<F>::exponents;
   constexpr std::array<float, 4> scales{1, 2, 4, 8};
-  const int unclipped =
-      exponent_of(std::bit_cast<float>(largest_bits(x))) - exponent_of(Levels<F>::greatest) + 1;
-  const int first = std::clamp(unclipped - 3, exponents.least, exponents.greatest - 3);
+  const auto first_of_four = [](float peak) {
+    return exponent_of(peak) - exponent_of(Levels<F>::greatest) + 1 - 3;
+  };
+  const int first = std::clamp(first_of_four(std::bit_cast<float>(largest_bits(x))),
+                               exponents.least, exponents.greatest - 3);
   // In units of the first scale, squares stay within a float's range. Its inverse may not.
   const float factors[2] = {power_of_two(-first / 2), power_of_two(-first + first / 2)};
   for (const float factor : factors) {
@@ -280,12 +251,17 @@ Shifted fit_exponent(BlockValues<F> x, const BlockValues<F>& importance) {
   }
 
   Group<F> group;
-  group.load(x.data(), importance.data());
+  group.load(x.data(), importance.data(), weighted);
   Best best;
-  for (std::size_t i = 0; i < scales.size(); i += width) {
-    const auto scale = read<Lanes>(&scales[i]);
-    best.consider({scale, Lanes{}, group.measure(scale, Lanes{}).rr});
-  }
+  const auto try_from = [&](int shift) {
+    for (std::size_t i = 0; i < scales.size(); i += width) {
+      const Lanes scale = read<Lanes>(&scales[i]) * power_of_two(shift);
+      best.consider(Fit<Lanes>{scale, Lanes{}, group.measure(scale, Lanes{}).rr});
+    }
+  };
+  try_from(0);
+  const int lower = first_of_four((std::max)(-group.core().least, group.core().greatest));
+  if (lower < 0) try_from((std::max)({lower, exponents.least - first, -64}));
   const float scale = best.winner().scale;
   Shifted out{first + exponent_of(scale)};
   group.write_codes(scale, 0, out.codes.data());
@@ -299,9 +275,9 @@ void encode(const BlockValues<F>& x, const std::byte* importance, std::byte* blo
   const auto relative =
       importance ? relative_importance<layout_of<F>.weights>(importance) : assumed_importance<F>(x);
   if constexpr (ScaledByExponent<F>) {
-    scalar::Policy<F>::store(fit_exponent<F>(x, relative), block);
+    scalar::Policy<F>::store(fit_exponent<F>(x, relative, importance != nullptr), block);
   } else {
-    scalar::Policy<F>::store(fit_halves<F>(x, relative, importance != nullptr), block);
+    scalar::Policy<F>::store(BlockSearch<F>(x, relative, importance != nullptr).run(), block);
   }
 }
 

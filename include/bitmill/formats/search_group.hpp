@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstddef>
 #include <limits>
+#include <numbers>
+#include <numeric>
 
 #include "bitmill/formats/search_levels.hpp"
 
@@ -93,7 +96,39 @@ struct Sums {
 struct Limits {
   Interval scales;
   Interval offsets;
+
+  bool admit(const Fit<float>& fit) const {
+    return scales.contains(fit.scale) && offsets.contains(fit.offset);
+  }
 };
+
+/// How far from zero evenly spaced levels should reach, to hold values whose squared errors have
+/// these costs. Values beyond the reach are clipped, and rounding the others costs `rounding` times
+/// its square. This is the greatest value, unless it pays to stop well short of that.
+template <std::size_t Count>
+float worthwhile_reach(const std::array<float, Count>& values,
+                       const std::array<float, Count>& costs, float rounding) {
+  // The total cost is convex, and this is a step of Newton's method towards its least.
+  const auto improved = [&](float reach) {
+    float moment = 0, cost = rounding;
+    for (std::size_t i = 0; i < Count; ++i) {
+      const float clipped = values[i] > reach ? costs[i] : 0;
+      moment += clipped * values[i];
+      cost += clipped;
+    }
+    return moment * reciprocal(cost);
+  };
+  const float greatest = *std::max_element(values.begin(), values.end());
+  float reach = improved(0.6F * greatest);
+  if (reach >= 0.6F * greatest) return greatest;
+  // The first step ends below the best reach, and each further one clips fewer values.
+  for (std::size_t step = 0; step < Count; ++step) {
+    const float next = improved(reach);
+    if (next <= reach) break;
+    reach = next;
+  }
+  return reach;
+}
 
 /// Where to put a group's outermost weight: so many places, evenly spaced. They count in gaps
 /// between levels, outwards from the outermost level, so that the weight is clipped above zero.
@@ -140,22 +175,27 @@ class Group {
   static constexpr Layout layout = layout_of<F>;
   static constexpr std::size_t size = layout.group != 0 ? layout.group : layout.weights;
 
-  /// `x` must outlive the group.
-  void load(const float* x, const float* importance) {
+  /// `x` must outlive the group. Unless it is `weighted`, no weight counts as an outlier.
+  void load(const float* x, const float* importance, bool weighted) {
     Interval range{x[0], x[0]};
-    float weightiest = 0;
+    float weightiest = 0, total = 0;
     for (std::size_t i = 0; i < size; ++i) {
       x_[i] = splat(x[i]);
       importance_[i] = splat(importance[i]);
       weightiest = (std::max)(weightiest, importance[i]);
+      total += importance[i];
       range = {(std::min)(range.least, x[i]), (std::max)(range.greatest, x[i])};
     }
     range_ = range;
     weightiest_ = weightiest;
+    total_importance_ = total;
     weights_ = x;
+    core_ = weighted ? find_core(read<Values>(x), read<Values>(importance)) : range;
   }
 
-  Interval range() const { return range_; }
+  /// The range of the weights, without outliers whose importance does not pay for coarser levels.
+  Interval core() const { return core_; }
+  float total_importance() const { return total_importance_; }
 
   /// With each weight at its nearest level. What the caller does not use is not computed.
   BITMILL_INLINE Sums measure(Lanes scale, Lanes offset) const {
@@ -179,34 +219,76 @@ class Group {
   /// The best scale and offset found, were they stored as floats. The error has many local minima,
   /// so this sweeps for starting points and corrects each.
   Fit<float> fit(const Sweeps& plan, const Limits& limits) const {
+    const Fit<float> whole = fit_to(range_, plan, limits);
+    if (core_ == range_) return whole;
+    // A fit's own error has a bias for small steps, which must not decide between steps so unlike.
+    const Fit<float> clipped = fit_to(core_, plan, limits);
+    return error_of(clipped) < error_of(whole) ? clipped : whole;
+  }
+
+ private:
+  using Values = std::array<float, size>;
+
+  Interval find_core(const Values& x, const Values& importance) const {
+    // Rounding to a step leaves a twelfth of its square. One weight alone is fitted exactly.
+    const float rounding = (total_importance_ - weightiest_) / 12;
+    const auto reach = [&](float step, const auto& distance) {
+      Values distances;
+      std::transform(x.begin(), x.end(), distances.begin(), distance);
+      return worthwhile_reach(distances, importance, rounding * step * step);
+    };
+    if constexpr (layout.offset) {
+      const float mean =
+          std::inner_product(x.begin(), x.end(), importance.begin(), 0.0F) / total_importance_;
+      // Each side has half the levels, and answers for half the rounding.
+      constexpr float step = std::numbers::sqrt2_v<float> / Levels<F>::greatest;
+      const float below = reach(step, [&](float value) { return mean - value; });
+      const float above = reach(step, [&](float value) { return value - mean; });
+      // The sweeps clip a little themselves.
+      if (below + above >= 0.7F * (range_.greatest - range_.least)) return range_;
+      return {mean - below, mean + above};
+    } else {
+      const float peak = reach(Levels<F>::outer_gap / Levels<F>::least,
+                               [](float value) { return std::abs(value); });
+      return {std::clamp(range_.least, -peak, peak), std::clamp(range_.greatest, -peak, peak)};
+    }
+  }
+
+  float error_of(const Fit<float>& fit) const {
+    return to_array(measure(splat(fit.scale), splat(fit.offset)).rr)[0];
+  }
+
+  /// Tries the plan's places for the ends of `range`.
+  Fit<float> fit_to(Interval range, const Sweeps& plan, const Limits& limits) const {
     Best best;
     if constexpr (layout.offset) {
-      const float least = std::clamp(range_.least, limits.offsets.least, limits.offsets.greatest);
+      const float least = std::clamp(range.least, limits.offsets.least, limits.offsets.greatest);
       for (std::size_t i = 0; i < plan.low.count; ++i) {
         const Lanes below = plan.low.at(splat(static_cast<float>(i)));
         for (std::size_t j = 0; j < plan.high.count; j += width) {
           const Lanes steps = Levels<F>::greatest + below + plan.high.at(counting_from(j));
-          const Lanes scale = (range_.greatest - least) / steps;
+          const Lanes scale = (range.greatest - least) / steps;
           best.consider(corrected(scale, least + below * scale, limits));
         }
       }
     } else {
       // The levels are lopsided and the scale has a sign, so the extreme may go to either end.
-      const float peak = -range_.least > range_.greatest ? range_.least : range_.greatest;
-      const auto sweep = [&](const Sweep& places, float end, float gap) {
+      const float peak = -range.least > range.greatest ? range.least : range.greatest;
+      const auto towards = [&](const Sweep& places, float end, float gap) {
         for (std::size_t i = 0; i < places.count; i += width)
           best.consider(
               corrected(peak / (end + gap * places.at(counting_from(i))), Lanes{}, limits));
       };
-      sweep(plan.low, Levels<F>::least, -Levels<F>::outer_gap);
-      sweep(plan.high, Levels<F>::greatest, Levels<F>::outer_gap);
+      towards(plan.low, Levels<F>::least, -Levels<F>::outer_gap);
+      towards(plan.high, Levels<F>::greatest, Levels<F>::outer_gap);
     }
     if (plan.polish) best.consider(corrected(best.lanes().scale, best.lanes().offset, limits));
     return best.winner();
   }
 
- private:
   Fit<Lanes> corrected(Lanes scale, Lanes offset, const Limits& limits) const {
+    scale = clamped(scale, limits.scales);
+    offset = clamped(offset, limits.offsets);
     Sums sums = measure(scale, offset);
     Fit<Lanes> fit;
     if constexpr (layout.offset) {
@@ -229,7 +311,9 @@ class Group {
   std::array<Lanes, size> x_;  ///< Each weight, in every lane.
   std::array<Lanes, size> importance_;
   Interval range_;
+  Interval core_;
   float weightiest_;  ///< The greatest importance.
+  float total_importance_;
   Levels<F> levels_;
 };
 

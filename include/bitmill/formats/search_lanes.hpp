@@ -14,8 +14,9 @@ namespace bitmill::detail {
 inline namespace BITMILL_FLAGS_NAMESPACE {
 namespace search {
 
-// Both types have arithmetic, with each other and with scalars, comparisons and `?:`.
-#if defined(__GNUC__)
+// Both types have arithmetic, with each other and with scalars, comparisons and `?:`. nvcc's pass
+// for the device fails on vectors, though it emits none of this code, so it reads the scalars.
+#if BITMILL_GNU_DIALECT && !defined(__CUDA_ARCH__)
 using Lanes = float __attribute__((vector_size(16)));
 using IntLanes = std::int32_t __attribute__((vector_size(16)));
 
@@ -51,6 +52,9 @@ BITMILL_INLINE std::array<float, width> to_array(Lanes a) {
 struct Interval {
   float least = 0;
   float greatest = 0;
+
+  bool contains(float value) const { return least <= value && value <= greatest; }
+  bool operator==(const Interval&) const = default;
 };
 
 /// A NaN becomes `least`.

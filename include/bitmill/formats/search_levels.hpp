@@ -59,9 +59,9 @@ class Levels<F> {
   }();
 
  public:
-  static constexpr float least = ascending[0];
-  static constexpr float greatest = ascending[15];
-  static constexpr float outer_gap = ascending[1] - ascending[0];
+  static constexpr float least = static_cast<float>(ascending[0]);
+  static constexpr float greatest = static_cast<float>(ascending[15]);
+  static constexpr float outer_gap = static_cast<float>(ascending[1] - ascending[0]);
 
   BITMILL_INLINE Lanes nearest(Lanes value) const {
     return gather(table.levels.data(), entry_of(value));

@@ -2,8 +2,10 @@
 
 #include <bit>
 #include <cstddef>
+#include <utility>
 
 #include "bitmill/core/bytes.hpp"
+#include "bitmill/core/expert_scales.hpp"
 #include "bitmill/core/rows.hpp"
 #include "bitmill/formats/registry.hpp"
 
@@ -60,6 +62,7 @@ inline Result<InputRows> checked_flat_rows(const WeightsView& w) {
 /// `row_period(w)` rows of W.
 inline Result<InputRows> checked_rows(const WeightsView& w) {
   if (Status shape = check_shape("W", w.rows, w.cols, max_cols); !shape.ok()) return shape;
+  if (Status status = check_no_expert_scales(w.expert_scales); !status.ok()) return status;
   if (is_flat(w)) return checked_flat_rows(w);
   const auto length = row_bytes(w.format, w.cols);
   if (!length.ok()) return length.status();
@@ -81,14 +84,28 @@ inline Result<InputRows> checked_rows(const WeightsView& w) {
   return InputRows{w.bytes.data(), w.rows, *length, *length == 0 ? 0 : stride};
 }
 
+/// The same for a view that may have expert scales.
+inline Result<InputRows> checked_stack_rows(WeightsView w) {
+  const ExpertScales scales = std::exchange(w.expert_scales, {});
+  const auto rows = checked_rows(w);
+  if (!rows.ok()) return rows.status();
+  if (Status status = check_expert_scales(scales, w.rows, total_scale(w, *rows)); !status.ok())
+    return status;
+  return *rows;
+}
+
 /// Some rows of a view whose checked rows are `rows`. Both numbers are multiples of its period.
 inline WeightsView row_slice(const WeightsView& w, const InputRows& rows, std::size_t first,
                              std::size_t count) {
   const std::size_t period = row_period(w);
   const std::size_t bytes = *checked_extent(count / period, rows.stride, rows.length);
-  return {w.format,     w.bytes.subspan(first / period * rows.stride, bytes),
-          count,        w.cols,
-          w.row_stride, total_scale(w, rows)};
+  return {w.format,
+          w.bytes.subspan(first / period * rows.stride, bytes),
+          count,
+          w.cols,
+          w.row_stride,
+          total_scale(w, rows),
+          scales_of_rows(w.expert_scales, w.rows, first, count)};
 }
 
 }  // namespace bitmill::detail

@@ -31,7 +31,7 @@ struct TwoBitBlocks {
   }
 
   static bool encode(std::span<const float, Weights> x, std::byte* block) {
-    auto rounded = round_symmetric(x, 1);
+    auto rounded = round_to_trits(x);
     for (int& code : rounded.codes) ++code;
     write_fields<2, 1>(block + 2, rounded.codes);
     return write_half(block, rounded.scale);

@@ -34,7 +34,7 @@ struct Policy<Format::TQ1_0> {
   }
 
   static bool encode(std::span<const float, 256> x, std::byte* block) {
-    const auto rounded = round_symmetric(x, 1);
+    const auto rounded = round_to_trits(x);
     write_run(block, 32, 5, &rounded.codes[0]);
     write_run(block + 32, 16, 5, &rounded.codes[160]);
     write_run(block + 48, 4, 4, &rounded.codes[240]);

@@ -22,7 +22,7 @@ struct Policy<Format::TQ2_0> {
   }
 
   static bool encode(std::span<const float, 256> x, std::byte* block) {
-    auto rounded = round_symmetric(x, 1);
+    auto rounded = round_to_trits(x);
     for (int& code : rounded.codes) code += layout.zero;
     write_fields<2, 32>(block, rounded.codes);
     return write_half(block + 64, rounded.scale);
