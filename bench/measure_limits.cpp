@@ -92,7 +92,7 @@ void past_the_limits() {
   constexpr std::size_t size = 200'000'000, words = size / 8 - 100;
   const std::string empty_words =
       encode_string("k") + encode(GgufType::array) + encode(GgufType::string) + encode(words);
-  const std::string five_dimensions = encode_string("t") + encode(5U) + std::string(64, '\0');
+  const std::string five_dimensions = encode_string("t") + encode(65U) + std::string(64, '\0');
   std::string nested = counts(0, 1, 0) + encode_string("k") + encode(GgufType::array);
   for (int depth = 0; depth < 1000; ++depth) nested += encode(GgufType::array) + encode(1UL);
 

@@ -3,12 +3,15 @@ bitmill_need_eigen()
 include(GoogleTest)
 include(unify.cmake)
 
+set(BITMILL_TEST_DATA ${CMAKE_CURRENT_SOURCE_DIR}/data CACHE STRING "Where the tests find tests/data")
+mark_as_advanced(BITMILL_TEST_DATA)
+
 # bitmill_test(<name> SOURCES <files>... [LIBRARIES <targets>...] [PREFIX <of its tests' names>])
 function(bitmill_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX" "SOURCES;LIBRARIES")
   bitmill_add_test_program(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data"
+  target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${BITMILL_TEST_DATA}"
                                              BITMILL_SAMPLE="${PROJECT_SOURCE_DIR}/examples/sample.gguf")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} bitmill_own GTest::gtest_main)
   if(NOT BITMILL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
@@ -53,6 +56,7 @@ bitmill_test(bitmill_tests
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
           cpu/pack_test.cpp cpu/straddling_test.cpp cpu/thread_pool_test.cpp
           cpu/slices_test.cpp cpu/engine/projections_test.cpp cpu/engine/tasks_test.cpp
+          cpu/engine/expert_scales_test.cpp cpu/fork_test.cpp
           ternary/dispatch_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)

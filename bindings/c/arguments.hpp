@@ -54,6 +54,11 @@ inline Status check_reserved(std::string_view what, const std::uint64_t (&reserv
                " are not zero: it is uninitialized, or meant for a later version");
 }
 
+inline Status check_flag(std::string_view field, std::int32_t value) {
+  if (value == 0 || value == 1) return {};
+  return invalid_argument("`", field, "` must be 0 or 1, got ", value);
+}
+
 inline Result<unsigned> thread_count(std::int32_t threads) {
   if (threads < 0) return invalid_argument("asked for ", threads, " threads");
   return static_cast<unsigned>((std::max)(threads, 1));
@@ -83,13 +88,28 @@ inline Result<TernaryConfig> config_of(const bitmill_ternary_options* given) {
   TernaryConfig config;
   if (given == nullptr) return config;
   if (Status status = check_reserved("the options", given->reserved); !status.ok()) return status;
-  if (given->without_bitmaps != 0 && given->without_bitmaps != 1)
-    return invalid_argument("`without_bitmaps` must be 0 or 1, got ", given->without_bitmaps);
+  if (Status status = check_flag("without_bitmaps", given->without_bitmaps); !status.ok())
+    return status;
   if (given->sparsity_threshold != nullptr)
     config.sparsity_threshold = read<double>(given->sparsity_threshold);
   if (given->metadata_chunk_size != 0) config.metadata_chunk_size = given->metadata_chunk_size;
   config.enable_dim_metadata = config.enable_plane_skipping = given->without_bitmaps == 0;
   return config;
+}
+
+static_assert(static_cast<int>(I2sOrder::x86) == BITMILL_I2_S_X86 &&
+              static_cast<int>(I2sOrder::arm) == BITMILL_I2_S_ARM);
+
+inline Result<GgufOptions> options_of(const bitmill_gguf_options& given) {
+  if (Status status = check_reserved("the options", given.reserved); !status.ok()) return status;
+  if (Status status = check_flag("read_into_memory", given.read_into_memory); !status.ok())
+    return status;
+  if (Status status = check_flag("caller_applies_hadamard", given.caller_applies_hadamard);
+      !status.ok())
+    return status;
+  return GgufOptions{.read_into_memory = given.read_into_memory == 1,
+                     .caller_applies_hadamard = given.caller_applies_hadamard == 1,
+                     .i2_s_order = I2sOrder{given.i2_s_order}};
 }
 
 constexpr std::size_t stride_of(const bitmill_layout& layout) {
@@ -144,8 +164,7 @@ inline Result<AnyInput> any_input(const bitmill_input& x) {
 inline Result<Projection> projection_of(const bitmill_projection& given) {
   if (Status status = check_reserved("a projection", given.reserved); !status.ok()) return status;
   if (given.w == nullptr) return is_null("the `w` of a projection");
-  if (given.accumulate != 0 && given.accumulate != 1)
-    return invalid_argument("`accumulate` must be 0 or 1, got ", given.accumulate);
+  if (Status status = check_flag("accumulate", given.accumulate); !status.ok()) return status;
   const auto y = any_matrix<AnyOutput>("Y", given.y.data, given.y.layout);
   if (!y.ok()) return y.status();
 
@@ -182,13 +201,14 @@ template <class T, std::size_t Capacity>
 class ShortList {
  public:
   ShortList() {}  // leaves the union without a member
+  ShortList(const ShortList&) = delete;
+  ShortList& operator=(const ShortList&) = delete;
+  ~ShortList() { std::destroy_n(items_, size_); }
 
   void add(const T& item) { std::construct_at(items_ + size_++, item); }
   std::span<const T> span() const { return {items_, size_}; }
 
  private:
-  static_assert(std::is_trivially_destructible_v<T>);
-
   union {
     T items_[Capacity];
   };

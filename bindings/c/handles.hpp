@@ -5,10 +5,12 @@
 
 #include <array>
 #include <new>
+#include <optional>
 #include <string_view>
 #include <utility>
 #include <variant>
 
+#include "bitmill/core/shared.hpp"
 #include "bitmill/gguf.hpp"
 #include "prebuilt.hpp"
 
@@ -18,12 +20,15 @@ struct bitmill_context {
 };
 struct bitmill_weights {
   std::variant<bitmill::WeightsView, bitmill::PackedWeights, bitmill::TernaryWeights> value;
+  bitmill::detail::Owner file{};  ///< Of the GGUF file in which weights in place lie, if any.
 };
 struct bitmill_prepared {
   bitmill::PreparedActivations value;
 };
 struct bitmill_gguf {
-  bitmill::GgufFile value;
+  bitmill::detail::Shared<std::optional<bitmill::GgufFile>> shared;
+
+  const bitmill::GgufFile& value() const { return **shared; }
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -58,10 +63,11 @@ bitmill_status give_value(const Result<T>& result, Out& out) {
   return report(result.status());
 }
 
-template <class T, class Handle>
-bitmill_status give_handle(Result<T> result, Handle*& out) {
+/// `rest` are the handle's members after its first.
+template <class T, class Handle, class... Rest>
+bitmill_status give_handle(Result<T> result, Handle*& out, const Rest&... rest) {
   if (!result.ok()) return report(result.status());
-  auto* const handle = new (std::nothrow) Handle{*std::move(result)};
+  auto* const handle = new (std::nothrow) Handle{*std::move(result), rest...};
   if (handle == nullptr)
     return report(error(StatusCode::resource_exhausted, "no memory for a handle"));
   out = handle;

@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <variant>
 
 #include "arguments.hpp"
@@ -177,7 +178,7 @@ bitmill_status bitmill_weights_slice_rows(const bitmill_weights* weights, std::s
   BITMILL_REQUIRE(weights);
   BITMILL_REQUIRE(slice);
   return with_blocks(*weights, __func__, [&](const auto& w) {
-    return give_handle(slice_rows(w, first, count), *slice);
+    return give_handle(slice_rows(w, first, count), *slice, weights->file);
   });
 }
 
@@ -186,7 +187,7 @@ bitmill_status bitmill_weights_slice_cols(const bitmill_weights* weights, std::s
   BITMILL_REQUIRE(weights);
   BITMILL_REQUIRE(slice);
   return with_blocks(*weights, __func__, [&](const auto& w) {
-    return give_handle(slice_cols(w, first, count), *slice);
+    return give_handle(slice_cols(w, first, count), *slice, weights->file);
   });
 }
 
@@ -291,13 +292,24 @@ bitmill_status bitmill_task_compute(const bitmill_task* task, void* workspace, s
 }
 
 bitmill_status bitmill_gguf_open(const char* path, bitmill_gguf** file) {
+  return bitmill_gguf_open_with(path, nullptr, file);
+}
+
+bitmill_status bitmill_gguf_open_with(const char* path, const bitmill_gguf_options* options,
+                                      bitmill_gguf** file) {
   BITMILL_REQUIRE(path);
   BITMILL_REQUIRE(file);
+  const auto how = options_of(options ? *options : bitmill_gguf_options{});
+  if (!how.ok()) return report(how.status());
 #ifdef _WIN32
-  return give_handle(GgufFile::open(reinterpret_cast<const char8_t*>(path)), *file);
+  auto opened = GgufFile::open(reinterpret_cast<const char8_t*>(path), *how);
 #else
-  return give_handle(GgufFile::open(path), *file);
+  auto opened = GgufFile::open(path, *how);
 #endif
+  if (!opened.ok()) return report(opened.status());
+  auto shared = detail::Shared<std::optional<GgufFile>>::create();
+  if (shared.ok()) (*shared)->emplace(std::move(*opened));
+  return give_handle(std::move(shared), *file);
 }
 
 void bitmill_gguf_close(bitmill_gguf* file) { delete file; }
@@ -307,16 +319,16 @@ bitmill_status bitmill_gguf_weights(const bitmill_gguf* file, const char* name, 
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(name);
   BITMILL_REQUIRE(weights);
-  return give_handle(expert == BITMILL_ALL_EXPERTS ? file->value.stacked_weights(name)
-                                                   : file->value.weights(name, expert),
-                     *weights);
+  return give_handle(expert == BITMILL_ALL_EXPERTS ? file->value().stacked_weights(name)
+                                                   : file->value().weights(name, expert),
+                     *weights, file->shared.owner());
 }
 
 bitmill_status bitmill_gguf_tensor(const bitmill_gguf* file, std::size_t index,
                                    bitmill_tensor* tensor) {
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(tensor);
-  const auto all = file->value.tensors();
+  const auto all = file->value().tensors();
   if (index >= all.size()) return past_the_end("tensor", index, all.size());
   const GgufTensor& found = all[index];
   *tensor = {.name = string_of(found.name),
@@ -333,7 +345,7 @@ bitmill_status bitmill_gguf_warning(const bitmill_gguf* file, std::size_t index,
                                     bitmill_string* warning) {
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(warning);
-  const auto all = file->value.warnings();
+  const auto all = file->value().warnings();
   if (index >= all.size()) return past_the_end("warning", index, all.size());
   *warning = string_of(all[index]);
   return BITMILL_OK;
@@ -344,7 +356,7 @@ bitmill_status bitmill_gguf_integer(const bitmill_gguf* file, const char* key,
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(key);
   BITMILL_REQUIRE(value);
-  return give_value(file->value.get<std::int64_t>(key), *value);
+  return give_value(file->value().get<std::int64_t>(key), *value);
 }
 
 bitmill_status bitmill_gguf_boolean(const bitmill_gguf* file, const char* key,
@@ -352,7 +364,7 @@ bitmill_status bitmill_gguf_boolean(const bitmill_gguf* file, const char* key,
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(key);
   BITMILL_REQUIRE(value);
-  const auto truth = file->value.get<bool>(key);
+  const auto truth = file->value().get<bool>(key);
   if (truth.ok()) *value = *truth ? 1 : 0;
   return report(truth.status());
 }
@@ -361,7 +373,7 @@ bitmill_status bitmill_gguf_real(const bitmill_gguf* file, const char* key, doub
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(key);
   BITMILL_REQUIRE(value);
-  return give_value(file->value.get<double>(key), *value);
+  return give_value(file->value().get<double>(key), *value);
 }
 
 bitmill_status bitmill_gguf_string(const bitmill_gguf* file, const char* key,
@@ -369,7 +381,7 @@ bitmill_status bitmill_gguf_string(const bitmill_gguf* file, const char* key,
   BITMILL_REQUIRE(file);
   BITMILL_REQUIRE(key);
   BITMILL_REQUIRE(value);
-  const auto text = file->value.get<std::string_view>(key);
+  const auto text = file->value().get<std::string_view>(key);
   if (text.ok()) *value = string_of(*text);
   return report(text.status());
 }

@@ -320,6 +320,89 @@ static void gguf(void) {
   bitmill_gguf_close(file);
 }
 
+static void lifetimes(void) {
+  static float expected[16 * 768], got[16 * 768];
+  const bitmill_output first = output(expected, 16, 768), again = output(got, 16, 768);
+  for (int32_t copied = 0; copied < 2; ++copied) {
+    const bitmill_gguf_options options = {.read_into_memory = copied};
+    bitmill_gguf* file = NULL;
+    bitmill_weights *w = NULL, *packed = NULL, *slices[2] = {NULL, NULL};
+    OK(bitmill_gguf_open_with(BITMILL_ROOT "/examples/sample.gguf", &options, &file));
+    OK(bitmill_gguf_weights(file, "sample.Q4_K", 0, &w));
+    OK(bitmill_weights_slice_rows(w, 16, 16, &slices[0]));
+    OK(bitmill_dequantize(slices[0], &first));
+    bitmill_weights_destroy(slices[0]);
+
+    bitmill_gguf_close(file);
+    OK(bitmill_weights_pack(w, 0, &packed));
+    OK(bitmill_weights_slice_rows(w, 16, 16, &slices[0]));
+    OK(bitmill_weights_slice_rows(packed, 16, 16, &slices[1]));
+    bitmill_weights_destroy(w);
+    bitmill_weights_destroy(packed);
+    for (int i = 0; i < 2; ++i) {
+      memset(got, 0, sizeof got);
+      OK(bitmill_dequantize(slices[i], &again));
+      CHECK(equal(got, expected, sizeof got / sizeof *got));
+      bitmill_weights_destroy(slices[i]);
+    }
+  }
+}
+
+/* A rotated model with one row of 128 I2_S weights. The first four codes make them 1 and the others
+ * make them 0. */
+static void write_rotated_model(const char* path) {
+  static const char header[] =
+      "GGUF\3\0\0\0"
+      "\1\0\0\0\0\0\0\0"
+      "\1\0\0\0\0\0\0\0" /* version, tensors, keys */
+      "\26\0\0\0\0\0\0\0prism.hadamard.version\4\0\0\0\1\0\0\0"
+      "\1\0\0\0\0\0\0\0w\2\0\0\0\200\0\0\0\0\0\0\0\1\0\0\0\0\0\0\0\44"; /* name, shape, type */
+  const float scale = 1;
+  unsigned char bytes[128 + 32 + 32] = {0};
+  memcpy(bytes, header, sizeof header);
+  memset(bytes + 128, 0x55, 32);
+  bytes[128] = 0xAA;
+  memcpy(bytes + 160, &scale, sizeof scale);
+  FILE* const out = fopen(path, "wb");
+  CHECK(out != NULL && fwrite(bytes, sizeof bytes, 1, out) == 1 && fclose(out) == 0);
+}
+
+static void gguf_options(void) {
+  const char* const path = "c-options.gguf";
+  const bitmill_output row = output(values, 1, 128);
+  bitmill_gguf* file = NULL;
+  bitmill_weights* w = NULL;
+  write_rotated_model(path);
+  OK(bitmill_gguf_open(path, &file));
+  FAILS(BITMILL_UNSUPPORTED, "Hadamard", bitmill_gguf_weights(file, "w", 0, &w));
+  bitmill_gguf_close(file);
+
+  for (int32_t order = BITMILL_I2_S_X86; order <= BITMILL_I2_S_ARM; ++order) {
+    const bitmill_gguf_options options = {
+        .read_into_memory = 1, .caller_applies_hadamard = 1, .i2_s_order = order};
+    write_rotated_model(path);
+    OK(bitmill_gguf_open_with(path, &options, &file));
+    FILE* const emptied = fopen(path, "wb");
+    CHECK(emptied != NULL && fclose(emptied) == 0);
+    OK(bitmill_gguf_weights(file, "w", 0, &w));
+    OK(bitmill_dequantize(w, &row));
+    const int step = order == BITMILL_I2_S_ARM ? 16 : 32;
+    for (int k = 0; k < 128; ++k) CHECK(values[k] == (k % step == 0 && k < 4 * step ? 1.0F : 0.0F));
+    bitmill_weights_destroy(w);
+    bitmill_gguf_close(file);
+  }
+  CHECK(remove(path) == 0);
+
+  const bitmill_gguf_options bad[] = {{.read_into_memory = 2},
+                                      {.caller_applies_hadamard = -1},
+                                      {.i2_s_order = 2},
+                                      {.reserved = {1}}};
+  INVALID("read_into_memory", bitmill_gguf_open_with(path, &bad[0], &file));
+  INVALID("caller_applies_hadamard", bitmill_gguf_open_with(path, &bad[1], &file));
+  INVALID("numbered 2", bitmill_gguf_open_with(path, &bad[2], &file));
+  FAILS(BITMILL_UNSUPPORTED, "reserved", bitmill_gguf_open_with(path, &bad[3], &file));
+}
+
 static void mistakes(void) {
   const bitmill_projection good = {.w = q4.w, .y = all_y};
   bitmill_projection bad[] = {good, good, good, good, good};
@@ -389,6 +472,8 @@ static const struct {
     {"RunsPhasesOnTheCallersThreads", phases},
     {"SlicesAndGathers", parts},
     {"ReadsGguf", gguf},
+    {"KeepsWeightsAfterTheirOwnersEnd", lifetimes},
+    {"OpensGgufWithOptions", gguf_options},
     {"RefusesMistakes", mistakes},
 };
 

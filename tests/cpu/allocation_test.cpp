@@ -4,8 +4,10 @@
 
 #ifndef BITMILL_UNDER_TSAN  // whose operator new cannot be replaced
 
+#include <algorithm>
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "gguf/fixture.hpp"
@@ -116,6 +118,90 @@ TEST(Allocation, NoneByATaskAndNoneAfterTheFirstProjections) {
   EXPECT_TRUE(task->prepare(workspace, 0, 1).ok() && task->compute(workspace, 0, 1).ok());
   EXPECT_TRUE(call().ok());
   EXPECT_EQ(allocations, before);
+}
+
+/// `borrow()` returns something made from temporaries. It must hold memory of theirs for as long as
+/// `use` needs it, and no longer.
+template <class Borrow, class Use>
+void expect_kept_alive(const Borrow& borrow, const Use& use) {
+  use(borrow());  // which also sets up whatever is static
+  const long live = heap::live_blocks;
+  {
+    const auto borrower = borrow();
+    ASSERT_GT(heap::live_blocks, live);
+    use(borrower);
+  }
+  EXPECT_EQ(heap::live_blocks, live);
+}
+
+struct Temporaries : testing::Test {
+  static constexpr std::size_t rows = 16, cols = 32;
+
+  Context context = *Context::create();
+  std::vector<float> ones = std::vector<float>(rows * cols, 1);
+  std::vector<float> x_values = std::vector<float>(cols, 127);
+  std::vector<float> y_values = std::vector<float>(rows);
+  MatrixView<const float> x{x_values.data(), 1, cols};
+  MatrixView<float> y{y_values.data(), 1, rows};
+
+  PackedWeights packed() const {
+    std::vector<std::byte> bytes(rows * *row_bytes(Format::F16, cols));
+    EXPECT_TRUE(succeeded(quantize({ones.data(), rows, cols}, Format::F16, bytes)));
+    return *pack({Format::F16, bytes, rows, cols});
+  }
+
+  TernaryWeights ternary() const {
+    const std::vector<std::uint32_t> plus(rows, ~0U), minus(rows);
+    return *TernaryWeights::from_planes(plus, minus, std::span(ones).first(rows), rows, cols);
+  }
+
+  void expect_y(const Status& status, float value) {
+    EXPECT_TRUE(succeeded(status));
+    for (float& output : y_values) EXPECT_FLOAT_EQ(std::exchange(output, 0.0F), value);
+  }
+};
+
+TEST_F(Temporaries, LiveOnInTheirSlices) {
+  const auto use = [&](const PackedWeights& w) { expect_y(matmul(context, x, w, y), 4064); };
+  expect_kept_alive([&] { return *slice_rows(packed(), 0, rows); }, use);
+  expect_kept_alive([&] { return *slice_cols(packed(), 0, cols); }, use);
+}
+
+TEST_F(Temporaries, LiveOnInTheirSpans) {
+  expect_kept_alive([&] { return packed().bytes(); },
+                    [](const auto& bytes) { EXPECT_EQ(bytes[1], std::byte{0x3C}); });  // of 1.0
+  expect_kept_alive([&] { return ternary().scales(); },
+                    [](const auto& scales) { EXPECT_EQ(*std::ranges::min_element(scales), 1); });
+  expect_kept_alive([&] { return ternary().activity_bitmaps(); },
+                    [](const auto& bitmaps) { EXPECT_EQ(bitmaps[0], 1U); });
+}
+
+TEST_F(Temporaries, LiveOnInAProjection) {
+  const auto use = [&](const Projection& p) { expect_y(matmul(context, x, {p}), 4064); };
+  expect_kept_alive([&] { return Projection{packed(), y}; }, use);
+  expect_kept_alive([&] { return Projection{ternary(), y}; }, use);
+}
+
+TEST_F(Temporaries, LiveOnInATask) {
+  const auto gives = [&](float value) {
+    return [this, value](const Task& task) {
+      std::vector<std::byte> workspace(task.workspace_bytes());
+      ASSERT_OK(task.prepare(workspace, 0, 1));
+      expect_y(task.compute(workspace, 0, 1), value);
+    };
+  };
+  expect_kept_alive([&] { return *Task::create(x, {{packed(), y}}); }, gives(4064));
+  expect_kept_alive([&] { return *Task::create(x, {{ternary(), y}}); }, gives(4064));
+
+  const PackedWeights w = packed();
+  expect_kept_alive([&] { return *Task::create(x, {{.w = w, .y = y, .gate = ternary()}}); },
+                    gives(4064 * 4064));
+  const auto over_prepared = [&] {
+    PreparedActivations prepared;
+    EXPECT_TRUE(succeeded(prepared.prepare(context, x, {w})));
+    return *Task::create(prepared, {{w, y}});
+  };
+  expect_kept_alive(over_prepared, gives(4064));
 }
 
 /// Fails each allocation of `call` in turn: that one alone, and then all from that one on. The call

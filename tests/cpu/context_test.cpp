@@ -100,19 +100,37 @@ TEST(ThreadCounts, AreAsAskedUpToTheLimit) {
 }
 
 #if defined(__linux__)
-TEST(ThreadCounts, ZeroFollowsTheAffinityMask) {
-  cpu_set_t all;
-  ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);
-  const auto allowed = static_cast<std::size_t>(CPU_COUNT(&all));
-  EXPECT_EQ(Context::create({.threads = 0})->threads(),
-            std::min(allowed, detail::cgroup_cpus().value_or(allowed)));
+TEST(ThreadCounts, ZeroIsTheCoresOfTheProcessEvenForAPinnedCaller) {
+  const detail::Cpus all = detail::cpus_of_thread(0);
+  const std::size_t cores = detail::count_cores(all);
+  const std::size_t expected = std::min(cores, detail::cgroup_cpus().value_or(cores));
+  EXPECT_EQ(Context::create({.threads = 0})->threads(), expected);
+  detail::run_on({*all.begin()});
+  EXPECT_EQ(detail::cpus_of_thread(0).size(), 1U);
+  EXPECT_EQ(Context::create({.threads = 0})->threads(), expected);
+  detail::run_on(all);
+}
 
-  cpu_set_t one;
-  CPU_ZERO(&one);
-  CPU_SET(static_cast<std::size_t>(sched_getcpu()), &one);
-  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+// A death test of this style runs the program anew, with the mask of the thread that starts it.
+TEST(ThreadCountsDeathTest, AProcessThatStartsOnOneCpuStaysThere) {
+  testing::GTEST_FLAG(death_test_style) = "threadsafe";
+  const detail::Cpus all = detail::cpus_of_thread(0), one{*all.begin()};
+  const auto stays = [&] {
+    return Context::create({.threads = 0})->threads() == 1 && detail::cpus_for_pool(4) == one;
+  };
+  detail::run_on(one);
+  EXPECT_EXIT(_exit(stays() ? 0 : 1), testing::ExitedWithCode(0), "");
+  detail::run_on(all);
+}
+#elif defined(_WIN32)
+TEST(ThreadCounts, ZeroFollowsTheAffinityOfTheProcess) {
+  EXPECT_GE(detail::physical_cores(), 1U);
+  DWORD_PTR all = 0, present = 0;
+  ASSERT_TRUE(GetProcessAffinityMask(GetCurrentProcess(), &all, &present));
+  if (GetActiveProcessorGroupCount() != 1) GTEST_SKIP() << "a mask covers only 64 CPUs";
+  ASSERT_TRUE(SetProcessAffinityMask(GetCurrentProcess(), all & ~(all - 1)));
   EXPECT_EQ(Context::create({.threads = 0})->threads(), 1U);
-  ASSERT_EQ(sched_setaffinity(0, sizeof(all), &all), 0);
+  ASSERT_TRUE(SetProcessAffinityMask(GetCurrentProcess(), all));
 }
 #endif
 

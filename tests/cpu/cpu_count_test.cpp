@@ -10,7 +10,7 @@ namespace bitmill::detail::cpu_count_test {
 namespace {
 
 /// A folder that stands in for the root of the file system.
-class Cgroups : public testing::Test {
+class FakeRoot : public testing::Test {
  protected:
   void TearDown() override { std::filesystem::remove_all(root_); }
 
@@ -19,10 +19,42 @@ class Cgroups : public testing::Test {
     std::ofstream(root_ + path) << text;
   }
 
-  std::optional<std::size_t> cpus() const { return cgroup_cpus(root_); }
+  const std::string& root() const { return root_; }
 
  private:
-  std::string root_ = testing::TempDir() + "bitmill-cgroups-" + std::to_string(getpid());
+  std::string root_ = testing::TempDir() + "bitmill-root-" + std::to_string(getpid());
+};
+
+/// Three cores of two CPUs each, numbered in both of the ways that Linux has, and one of one.
+class Cores : public FakeRoot {
+ protected:
+  void SetUp() override {
+    int cpu = 0;
+    for (const char* siblings : {"0,2\n", "1,3\n", "0,2\n", "1,3\n", "4-5\n", "4-5\n", "6\n"}) {
+      put("/sys/devices/system/cpu/cpu" + std::to_string(cpu++) + "/topology/thread_siblings_list",
+          siblings);
+    }
+  }
+};
+
+TEST_F(Cores, CountOnceHoweverManyOfTheirCpusAreAllowed) {
+  EXPECT_EQ(count_cores({0, 1, 2, 3, 4, 5, 6}, root()), 4U);
+  EXPECT_EQ(count_cores({0, 2}, root()), 1U);
+  EXPECT_EQ(count_cores({2, 3, 5}, root()), 3U);
+  EXPECT_EQ(count_cores({7, 8}, root()), 2U) << "a CPU without a topology is a core";
+}
+
+TEST_F(Cores, ACallerKeepsItsWorkersWhereItHasSeveralAndACpuForEachThread) {
+  EXPECT_TRUE(has_room_for(2, {0, 1}, root()));
+  EXPECT_TRUE(has_room_for(4, {0, 1, 2, 3}, root()));
+  EXPECT_FALSE(has_room_for(5, {0, 1, 2, 3}, root()));
+  EXPECT_FALSE(has_room_for(2, {0, 2}, root()));
+  EXPECT_FALSE(has_room_for(2, {6}, root()));
+}
+
+class Cgroups : public FakeRoot {
+ protected:
+  std::optional<std::size_t> cpus() const { return cgroup_cpus(root()); }
 };
 
 TEST_F(Cgroups, NoneMeansNoQuota) {

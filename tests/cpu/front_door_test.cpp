@@ -173,8 +173,27 @@ TEST_F(FrontDoor, RefusesAContextThatWasMovedFrom) {
 }
 
 TEST_F(FrontDoor, RefusesAContextThatIsInUse) {
-  detail::ContextAccess::state(context())->busy = true;
-  EXPECT_TRUE(refused(call(), {"another product"}));
+  detail::ContextState& state = *detail::ContextAccess::state(context());
+  EXPECT_TRUE(refused(detail::with_sole_use(state, [&] { return call(); }), {"another product"}));
+}
+
+TEST_F(FrontDoor, GivesScratchBackAndTakesItAgain) {
+  ASSERT_OK(call());
+  const std::vector<float> first = output;
+  const std::size_t usual = context().scratch_bytes();
+  detail::ContextState& state = *detail::ContextAccess::state(context());
+  ASSERT_OK(state.copies.reserve(100));
+  ASSERT_OK(state.staging.reserve(100));
+  EXPECT_TRUE(refused(detail::with_sole_use(state, [&] { return context().release_scratch(); }),
+                      {"another product"}));
+  EXPECT_EQ(context().scratch_bytes(), usual + 200);
+
+  ASSERT_OK(context().release_scratch());
+  EXPECT_EQ(context().scratch_bytes(), 0U);
+  std::fill(output.begin(), output.end(), untouched);
+  ASSERT_OK(call());
+  EXPECT_EQ(output, first);
+  EXPECT_EQ(context().scratch_bytes(), usual);
 }
 
 TEST_F(FrontDoor, CallersThatRaceForAContextAreServedOrRefused) {

@@ -90,6 +90,19 @@ TEST(Slices, OfRowsThatStartWithinBlocksKeepTheTrailersScale) {
   EXPECT_TRUE(refused(slice_cols(w, 0, 96).status(), {"128", "96"}));
 }
 
+TEST(Slices, MayReplaceThePackedWeightsThatTheyAreCutFrom) {
+  const auto bytes = constant_rows(48, [](std::size_t row) { return row / 16 + 1; });
+  Context context = *Context::create();
+  const Matrix x = filled(1, 32, 127);
+  Matrix y = unwritten(1, 16);
+  PackedWeights packed = *pack({Format::Q8_0, bytes, 48, 32});
+  packed = *slice_rows(packed, 16, 32);
+  packed = *slice_cols(packed, 0, 32);
+  packed = *slice_rows(packed, 16, 16);
+  ASSERT_OK(matmul(context, x.view(), packed, y.view()));
+  EXPECT_EQ(y.values, filled(1, 16, 3 * 4064).values);
+}
+
 TEST(Slices, MustLieWithinWAndEndOnItsBlocks) {
   const auto bytes = random_weights(Format::Q4_K, 40, 512, 1);
   const WeightsView w{Format::Q4_K, bytes, 40, 512};

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <csignal>
+#include <thread>
 #include <vector>
 
 #include "bitmill/cpu/cpu_count.hpp"
@@ -13,15 +15,7 @@
 namespace bitmill::detail::thread_pool_test {
 namespace {
 
-/// Calls `visit(thread)` once on each thread: none leaves its item until all have one.
-template <class Visit>
-void on_every_thread(ThreadPool& pool, Visit visit) {
-  support::Rendezvous arrived(pool.threads());
-  pool.for_ranges(pool.threads(), [&](std::size_t, std::size_t, std::size_t thread) {
-    visit(thread);
-    arrived.arrive_and_wait();
-  });
-}
+using support::on_every_thread;
 
 TEST(ThreadPool, CoversEachItemOnce) {
   for (const std::size_t threads : {1U, 2U, 3U, 8U}) {
@@ -49,7 +43,62 @@ TEST(ThreadPool, WorkersAdoptTheCallersFloatMode) {
   }
 }
 
+#if !defined(_WIN32)
+bool is_blocked(int signal) {
+  sigset_t mask;
+  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  return sigismember(&mask, signal) == 1;
+}
+
+TEST(ThreadPool, WorkersBlockAllSignalsButTheirOwnFaults) {
+  const bool was_blocked = is_blocked(SIGUSR1);
+  ThreadPool pool;
+  ASSERT_OK(pool.start(3));
+  EXPECT_EQ(is_blocked(SIGUSR1), was_blocked);
+  on_every_thread(pool, [](std::size_t thread) {
+    if (thread == 0) return;
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM, SIGUSR1})
+      EXPECT_TRUE(is_blocked(signal)) << signal;
+    for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL})
+      EXPECT_FALSE(is_blocked(signal)) << signal;
+  });
+}
+
+TEST(ThreadPool, ASignalWaitsForTheThreadThatAsksForIt) {
+  ThreadPool pool;
+  ASSERT_OK(pool.start(3));
+  on_every_thread(pool, [](std::size_t) {});
+  sigset_t wanted, before;
+  sigemptyset(&wanted);
+  sigaddset(&wanted, SIGUSR1);
+  pthread_sigmask(SIG_BLOCK, &wanted, &before);
+  kill(getpid(), SIGUSR1);  // a worker that took it would end the program
+  int received = 0;
+  EXPECT_EQ(sigwait(&wanted, &received), 0);
+  EXPECT_EQ(received, SIGUSR1);
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+#endif
+
 #if defined(__linux__)
+/// Pins the calling thread to one CPU while it starts a pool.
+void expect_workers_on(const Cpus& all) {
+  const Cpus one{*all.begin()};
+  run_on(one);
+  ThreadPool pool;
+  ASSERT_OK(pool.start(2));
+  on_every_thread(
+      pool, [&](std::size_t thread) { EXPECT_EQ(cpus_of_thread(0), thread == 0 ? one : all); });
+  run_on(all);
+}
+
+TEST(ThreadPool, WorkersOfAPinnedCallerHaveAllTheCpusOfTheProcess) {
+  const Cpus all = cpus_of_thread(0);
+  if (all.size() < 2) GTEST_SKIP() << "this process has one CPU";
+  std::thread([&] { expect_workers_on(all); }).join();
+  expect_workers_on(all);  // the main thread, whose mask is then lost to all but mask_at_load
+}
+
 bool asleep(pid_t thread) {
   return read_text_file("/proc/self/task/" + std::to_string(thread) + "/status")
              .find("S (sleeping)") != std::string::npos;

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <mutex>
 
+#include "bitmill/cpu/thread_pool.hpp"
+
 namespace bitmill::support {
 
 /// Holds each of `threads` threads until all have come. It serves once.
@@ -25,5 +27,15 @@ class Rendezvous {
   std::mutex mutex_;
   std::condition_variable all_here_;
 };
+
+/// Calls `visit(thread)` once on each thread: none leaves its item until all have one.
+template <class Visit>
+void on_every_thread(detail::ThreadPool& pool, Visit visit) {
+  Rendezvous arrived(pool.threads());
+  pool.for_ranges(pool.threads(), [&](std::size_t, std::size_t, std::size_t thread) {
+    visit(thread);
+    arrived.arrive_and_wait();
+  });
+}
 
 }  // namespace bitmill::support

@@ -53,14 +53,33 @@ TEST(TernaryWeights, CalibrateARowAsDefined) {
   EXPECT_EQ(with(Calibration::abs_mean()), (std::vector<float>{0, 0, third, -third, third}));
   EXPECT_EQ(with(Calibration::abs_max()), (std::vector<float>{0, 0, 0, 0, 10}));
   EXPECT_EQ(with(Calibration::percentile(60)), (std::vector<float>{0, 0, 0, -7, 7}));
-  EXPECT_EQ(with(Calibration::percentile(100)), std::vector<float>(5, 0));
-  EXPECT_EQ(with(Calibration::mean_std(1.89)), (std::vector<float>{0, 0, 0, 0, 10}));
-  EXPECT_EQ(with(Calibration::mean_std(1.9)), std::vector<float>(5, 0));
+  EXPECT_EQ(with(Calibration::percentile(100)), (std::vector<float>{0, 0, 0, 0, 10}));
+  EXPECT_EQ(with(Calibration::mean_std(0)), (std::vector<float>{0, 0, 0, 0, 10}));
+  const std::vector<float> longer{1, -2, 3, -4, 10, 0, 0, -12};  // mean 4, deviation 4.27
+  EXPECT_EQ(quantized(longer, 1, {.calibration = Calibration::mean_std(1.40)})[4], 11);
+  EXPECT_EQ(quantized(longer, 1, {.calibration = Calibration::mean_std(1.41)})[4], 0);
   EXPECT_EQ(with(Calibration::manual(1)), (std::vector<float>{0, -4.75, 4.75, -4.75, 4.75}));
   EXPECT_EQ(quantized(row, 1, {.quantization_threshold = 3, .calibration = Calibration::bitnet()}),
             (std::vector<float>{0, 0, 0, -7, 7}));
   EXPECT_EQ(
       TernaryWeights::quantize({row.data(), 1, 5}, {.quantization_threshold = 99})->scales()[0], 1);
+}
+
+TEST(TernaryWeights, KeepTheLargestWeightsOfARow) {
+  const std::vector<float> row{1, 1, -0.999F, 0}, largest{1, 1, 0, 0};
+  EXPECT_EQ(quantized(row, 1, TernaryConfig::sparse_model()), largest);
+  for (const Calibration& calibration :
+       {Calibration::percentile(100), Calibration::mean_std(1), Calibration::mean_std(1e30)})
+    EXPECT_EQ(quantized(row, 1, {.calibration = calibration}), largest);
+
+  // In a clipped row, far more than the top half percent have the largest magnitude.
+  auto clipped = random_floats(1000, 6);
+  std::vector<float> at_the_limits;
+  for (float& value : clipped) {
+    value = std::clamp(value, -2.0F, 2.0F);
+    at_the_limits.push_back(std::abs(value) == 2 ? value : 0);
+  }
+  EXPECT_EQ(quantized(clipped, 1, TernaryConfig::sparse_model()), at_the_limits);
 }
 
 TEST(TernaryWeights, BitNetHasOneScaleForTheTensor) {

@@ -33,6 +33,14 @@ need_python() {
   "$root/build/venv/bin/pip" install -q "$@"
 }
 
+# Debian has xsimd in /usr/include, whose other headers a compiler with its own C library must not
+# see. This makes build/xsimd/include, which holds nothing else.
+need_xsimd_alone() {
+  need
+  mkdir -p "$root/build/xsimd/include"
+  ln -sfn /usr/include/xsimd "$root/build/xsimd/include/xsimd"
+}
+
 # configure PRESET
 configure() {
   cmake -S "$root" --preset "$1" --log-level=WARNING ${settings[@]+"${settings[@]}"} >/dev/null

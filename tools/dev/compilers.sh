@@ -17,9 +17,7 @@ sanitized_tests() {
 
 test_on_windows() {
   need g++-mingw-w64-x86-64-posix googletest wine wine64
-  # Debian has xsimd in /usr/include, whose other headers MinGW must not see.
-  mkdir -p "$root/build/xsimd/include"
-  ln -sfn /usr/include/xsimd "$root/build/xsimd/include/xsimd"
+  need_xsimd_alone
   build windows
 
   # No installers, menus or debugger. Wine's services start before the tests, or CTest would wait

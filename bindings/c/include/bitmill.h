@@ -164,8 +164,8 @@ BITMILL_API bitmill_status bitmill_weights_ternarize(const bitmill_input* floats
                                                      const bitmill_ternary_options* options,
                                                      bitmill_weights** ternary);
 
-/* Slices of weights in place or packed, whose bytes they borrow. Columns go by whole blocks, and
- * packed rows by sixteens. */
+/* Slices of weights in place or packed, whose bytes they share, so either may be destroyed first.
+ * Columns go by whole blocks, and packed rows by sixteens. */
 BITMILL_API bitmill_status bitmill_weights_slice_rows(const bitmill_weights* weights, size_t first,
                                                       size_t count, bitmill_weights** slice);
 BITMILL_API bitmill_status bitmill_weights_slice_cols(const bitmill_weights* weights, size_t first,
@@ -201,7 +201,7 @@ typedef struct bitmill_projection {
 /* Each w, gate and bias is then `experts` of them stacked. Y has a row for each id, and X one for
  * each id or for each token. */
 typedef struct bitmill_routing {
-  const int32_t* ids; /* [tokens, slots] */
+  const int32_t* ids; /* [tokens, slots]. An id of -1 skips its slot. */
   size_t tokens, slots, experts;
   size_t stride; /* Ids from one token to the next. 0 is `slots`. */
   uint64_t reserved[2];
@@ -254,7 +254,7 @@ BITMILL_API bitmill_status bitmill_task_prepare(const bitmill_task* task, void* 
 BITMILL_API bitmill_status bitmill_task_compute(const bitmill_task* task, void* workspace,
                                                 size_t bytes, uint32_t thread, uint32_t threads);
 
-/* ---- GGUF files. All that comes from one is valid until it is closed. ---- */
+/* ---- GGUF files. Names and strings from one are valid until it is closed. ---- */
 
 typedef struct bitmill_gguf bitmill_gguf;
 
@@ -273,17 +273,30 @@ typedef struct bitmill_tensor {
 
 #define BITMILL_ALL_EXPERTS SIZE_MAX
 
-/* The path is UTF-8 on Windows. */
+/* The CPU on which BitNet made a file's I2_S weights. See docs/gguf.md. */
+enum { BITMILL_I2_S_X86 = 0, BITMILL_I2_S_ARM = 1 };
+
+typedef struct bitmill_gguf_options {
+  int32_t read_into_memory; /* 0 or 1. A copy lets the files change, and a mapping does not. */
+  int32_t caller_applies_hadamard; /* 0 or 1. If 0, weights that need the transform are refused. */
+  int32_t i2_s_order;              /* BITMILL_I2_S_ARM also reads the files into memory. */
+  uint64_t reserved[2];
+} bitmill_gguf_options;
+
+/* The path is UTF-8 on Windows. The first call takes the default options. */
 BITMILL_API bitmill_status bitmill_gguf_open(const char* path, bitmill_gguf** file);
+BITMILL_API bitmill_status bitmill_gguf_open_with(const char* path,
+                                                  const bitmill_gguf_options* options,
+                                                  bitmill_gguf** file);
 BITMILL_API void bitmill_gguf_close(bitmill_gguf* file);
 
 /* Weights in place: expert 0 of a matrix, any one of a 3-D tensor, or BITMILL_ALL_EXPERTS stacked.
- * Destroy them like any others. */
+ * They and their slices outlive the close: the file stays mapped until the last is destroyed. */
 BITMILL_API bitmill_status bitmill_gguf_weights(const bitmill_gguf* file, const char* name,
                                                 size_t expert, bitmill_weights** weights);
 
-/* Count up from 0 until BITMILL_NOT_FOUND. A warning says why plain products would not give the
- * model's results: show it to the user. */
+/* Count up from 0 until BITMILL_NOT_FOUND. A warning says what keeps the model as a whole from
+ * being used as it was opened: show it to the user. */
 BITMILL_API bitmill_status bitmill_gguf_tensor(const bitmill_gguf* file, size_t index,
                                                bitmill_tensor* tensor);
 BITMILL_API bitmill_status bitmill_gguf_warning(const bitmill_gguf* file, size_t index,

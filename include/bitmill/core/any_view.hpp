@@ -78,7 +78,7 @@ struct AnyView {
 
 struct ViewAccess {
   static const auto& view(const auto& any) { return any.view_; }
-  static const auto* prepared(const auto& input) { return input.prepared_; }
+  static const auto& prepared(const auto& input) { return input.prepared_; }
 };
 
 }  // namespace detail

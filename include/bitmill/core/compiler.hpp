@@ -11,8 +11,15 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_X86_64 0
 #endif
 
+// Attributes, vector types and inline assembly. clang-cl has them, but does not define __GNUC__.
+#if defined(__GNUC__) || defined(__clang__)
+#define BITMILL_GNU_DIALECT 1
+#else
+#define BITMILL_GNU_DIALECT 0
+#endif
+
 // The NEON kernels need inline assembly for the instructions that the command line lacks.
-#if defined(__aarch64__) && defined(__ARM_NEON) && defined(__GNUC__)
+#if defined(__aarch64__) && defined(__ARM_NEON) && BITMILL_GNU_DIALECT
 #define BITMILL_AARCH64 1
 #else
 #define BITMILL_AARCH64 0
@@ -20,7 +27,7 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 
 // So does VNNI. Its intrinsics need a target region, and the decoders, which are compiled outside
 // it, could not inline them.
-#if !defined(BITMILL_VNNI_IN_ASSEMBLY) && defined(__GNUC__)
+#if !defined(BITMILL_VNNI_IN_ASSEMBLY) && BITMILL_GNU_DIALECT
 #define BITMILL_VNNI_IN_ASSEMBLY 1
 #elif !defined(BITMILL_VNNI_IN_ASSEMBLY)
 #define BITMILL_VNNI_IN_ASSEMBLY 0
@@ -30,15 +37,15 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 
 // Decoders and microkernels are built from small functions and counted loops that must dissolve
 // into registers at -O2. Without optimization that would only blow up the stack frames.
-#if defined(__GNUC__) && defined(__OPTIMIZE__)
+#if BITMILL_GNU_DIALECT && defined(__OPTIMIZE__)
 #define BITMILL_INLINE inline __attribute__((always_inline))
-#elif defined(_MSC_VER)
+#elif defined(_MSC_VER) && !defined(__clang__)
 #define BITMILL_INLINE __forceinline
 #else
 #define BITMILL_INLINE inline
 #endif
 
-#if defined(__GNUC__)
+#if BITMILL_GNU_DIALECT
 #define BITMILL_NOINLINE __attribute__((noinline))
 #define BITMILL_FLATTEN __attribute__((flatten))
 #else
@@ -46,11 +53,18 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_NOINLINE
 #endif
 
-// MSVC deprecates getenv and fopen, and under /sdl refuses them. This excuses the next line.
-#if defined(_MSC_VER) && !defined(__clang__)
-#define BITMILL_STANDARD_C __pragma(warning(suppress : 4996))
+// Microsoft's C library deprecates getenv and fopen, and under /sdl MSVC refuses them.
+#if defined(_MSC_VER) && defined(__clang__)
+#define BITMILL_STANDARD_C_BEGIN        \
+  BITMILL_PRAGMA(clang diagnostic push) \
+  BITMILL_PRAGMA(clang diagnostic ignored "-Wdeprecated-declarations")
+#define BITMILL_STANDARD_C_END BITMILL_PRAGMA(clang diagnostic pop)
+#elif defined(_MSC_VER)
+#define BITMILL_STANDARD_C_BEGIN __pragma(warning(push)) __pragma(warning(disable : 4996))
+#define BITMILL_STANDARD_C_END __pragma(warning(pop))
 #else
-#define BITMILL_STANDARD_C
+#define BITMILL_STANDARD_C_BEGIN
+#define BITMILL_STANDARD_C_END
 #endif
 
 #if defined(__clang__) && defined(__OPTIMIZE__)
@@ -92,14 +106,14 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 
 // Keeps a vector's value in a register at this point. It stops the compiler from reordering a
 // chain of integer additions, which would hold every term live at once and spill.
-#if defined(__GNUC__) && BITMILL_X86_64
+#if BITMILL_GNU_DIALECT && BITMILL_X86_64
 #define BITMILL_PIN(vector) __asm__("" : "+v"(vector))
 #else
 #define BITMILL_PIN(vector)
 #endif
 
 // Keeps the compiler from knowing how a pointer or an integer relates to others.
-#if defined(__GNUC__)
+#if BITMILL_GNU_DIALECT
 #define BITMILL_HIDE(scalar) __asm__("" : "+r"(scalar))
 #else
 #define BITMILL_HIDE(scalar)
@@ -114,7 +128,7 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #endif
 
 // Keeps the compiler from caching memory across this point, in registers that it does not have.
-#if defined(__GNUC__)
+#if BITMILL_GNU_DIALECT
 #define BITMILL_FORGET_MEMORY() __asm__ volatile("" ::: "memory")
 #else
 #define BITMILL_FORGET_MEMORY()

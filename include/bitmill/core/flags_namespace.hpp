@@ -3,6 +3,9 @@
 // A target region adds to those sets, so the AVX2 kernels of a file built with -mavx512f may hold
 // AVX-512 instructions. Kernels and their callers sit in an inline namespace of this name, so the
 // linker cannot hand that copy to a file built without the flag.
+//
+// The compiler's own macros are read here, once. From g++ 14 on they change inside a target region,
+// so a name that read them at each use would differ from one region to the next.
 #pragma once
 
 // clang-format off
@@ -28,27 +31,86 @@
 #define BITMILL_FLAG_LEVEL _base
 #endif
 
-// Extensions that a compiler uses unasked. Each adds one digit: 1 where its macro is defined as 1.
-#define BITMILL_FLAG_COMMA_1 ,
-#define BITMILL_FLAG_SECOND(first, second, ...) second
-#define BITMILL_FLAG_PICK(maybe_comma) BITMILL_FLAG_SECOND(maybe_comma 1, 0, 0)  // NOLINT
-#define BITMILL_FLAG_TEST(value) BITMILL_FLAG_PICK(BITMILL_FLAG_COMMA_##value)
-#define BITMILL_FLAG(macro) BITMILL_FLAG_TEST(macro)
+// Extensions that a compiler uses unasked. Each adds one digit to the name.
+#if defined(__FMA__)
+#define BITMILL_FLAG_FMA 1
+#else
+#define BITMILL_FLAG_FMA 0
+#endif
+#if defined(__F16C__)
+#define BITMILL_FLAG_F16C 1
+#else
+#define BITMILL_FLAG_F16C 0
+#endif
+#if defined(__BMI__)
+#define BITMILL_FLAG_BMI 1
+#else
+#define BITMILL_FLAG_BMI 0
+#endif
+#if defined(__BMI2__)
+#define BITMILL_FLAG_BMI2 1
+#else
+#define BITMILL_FLAG_BMI2 0
+#endif
+#if defined(__GFNI__)
+#define BITMILL_FLAG_GFNI 1
+#else
+#define BITMILL_FLAG_GFNI 0
+#endif
+#if defined(__AVXVNNI__)
+#define BITMILL_FLAG_AVXVNNI 1
+#else
+#define BITMILL_FLAG_AVXVNNI 0
+#endif
+#if defined(__AVX512VL__)
+#define BITMILL_FLAG_AVX512VL 1
+#else
+#define BITMILL_FLAG_AVX512VL 0
+#endif
+#if defined(__AVX512BW__)
+#define BITMILL_FLAG_AVX512BW 1
+#else
+#define BITMILL_FLAG_AVX512BW 0
+#endif
+#if defined(__AVX512DQ__)
+#define BITMILL_FLAG_AVX512DQ 1
+#else
+#define BITMILL_FLAG_AVX512DQ 0
+#endif
+#if defined(__AVX512VBMI__)
+#define BITMILL_FLAG_AVX512VBMI 1
+#else
+#define BITMILL_FLAG_AVX512VBMI 0
+#endif
+#if defined(__AVX512VNNI__)
+#define BITMILL_FLAG_AVX512VNNI 1
+#else
+#define BITMILL_FLAG_AVX512VNNI 0
+#endif
+#if defined(__AVX512FP16__)
+#define BITMILL_FLAG_AVX512FP16 1
+#else
+#define BITMILL_FLAG_AVX512FP16 0
+#endif
+#if defined(__ARM_FEATURE_DOTPROD)
+#define BITMILL_FLAG_DOTPROD 1
+#else
+#define BITMILL_FLAG_DOTPROD 0
+#endif
+#if defined(__FAST_MATH__)
+#define BITMILL_FLAG_FAST_MATH 1
+#else
+#define BITMILL_FLAG_FAST_MATH 0
+#endif
 
 #define BITMILL_FLAG_PASTE(level, a, b, c, d, e, f, g, h, i, j, k, l, m, n) \
   flags##level##_##a##b##c##d##e##f##g##h##i##j##k##l##m##n
-#define BITMILL_FLAG_JOIN(...) BITMILL_FLAG_PASTE(__VA_ARGS__)
+#define BITMILL_FLAG_JOIN(level, a, b, c, d, e, f, g, h, i, j, k, l, m, n) \
+  BITMILL_FLAG_PASTE(level, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
 
-#if defined(_MSC_VER) && !defined(__clang__)  // /arch has levels only
-#define BITMILL_FLAG_PASTE_LEVEL(level) flags##level
-#define BITMILL_FLAG_JOIN_LEVEL(level) BITMILL_FLAG_PASTE_LEVEL(level)
-#define BITMILL_FLAGS_NAMESPACE BITMILL_FLAG_JOIN_LEVEL(BITMILL_FLAG_LEVEL)
-#else
 #define BITMILL_FLAGS_NAMESPACE BITMILL_FLAG_JOIN(BITMILL_FLAG_LEVEL,                              \
-  BITMILL_FLAG(__FMA__), BITMILL_FLAG(__F16C__), BITMILL_FLAG(__BMI__), BITMILL_FLAG(__BMI2__),    \
-  BITMILL_FLAG(__GFNI__), BITMILL_FLAG(__AVXVNNI__), BITMILL_FLAG(__AVX512VL__),                   \
-  BITMILL_FLAG(__AVX512BW__), BITMILL_FLAG(__AVX512DQ__), BITMILL_FLAG(__AVX512VBMI__),            \
-  BITMILL_FLAG(__AVX512VNNI__), BITMILL_FLAG(__AVX512FP16__),                                      \
-  BITMILL_FLAG(__ARM_FEATURE_DOTPROD), BITMILL_FLAG(__FAST_MATH__))
-#endif
+  BITMILL_FLAG_FMA, BITMILL_FLAG_F16C, BITMILL_FLAG_BMI, BITMILL_FLAG_BMI2, BITMILL_FLAG_GFNI,     \
+  BITMILL_FLAG_AVXVNNI, BITMILL_FLAG_AVX512VL, BITMILL_FLAG_AVX512BW, BITMILL_FLAG_AVX512DQ,       \
+  BITMILL_FLAG_AVX512VBMI, BITMILL_FLAG_AVX512VNNI, BITMILL_FLAG_AVX512FP16, BITMILL_FLAG_DOTPROD, \
+  BITMILL_FLAG_FAST_MATH)
 // clang-format on

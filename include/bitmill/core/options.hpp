@@ -6,7 +6,7 @@ namespace bitmill {
 
 /// What X is rounded to before it is multiplied.
 enum class Activations {
-  automatic,  ///< `int8` for block formats, `f32` for float formats and TernaryWeights.
+  automatic,  ///< For block formats `int8`, or halves on a GPU. Otherwise `f32`.
   f32,        ///< Not rounded.
   int8,       ///< Symmetric, with one scale a block of the format, or a row for TernaryWeights.
   ternary,    ///< -1, 0 or +1, with one scale a row. Only for TernaryWeights.

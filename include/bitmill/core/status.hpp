@@ -1,8 +1,11 @@
 // Errors as values: the library throws nothing, prints nothing and never aborts on bad input.
+// The one exception is a program that takes the value of a failed Result, which cannot go on.
 #pragma once
 
 #include <concepts>
 #include <cstdint>
+#include <cstdio>
+#include <cstdlib>
 #include <initializer_list>
 #include <new>
 #include <optional>
@@ -33,14 +36,32 @@ class [[nodiscard]] Status {
 
   bool ok() const { return code_ == StatusCode::ok; }
   StatusCode code() const { return code_; }
-  const std::string& message() const { return message_; }
+  const std::string& message() const& { return message_; }
+  std::string message() && { return std::move(message_); }
 
  private:
   StatusCode code_ = StatusCode::ok;
   std::string message_;
 };
 
-/// A value, or the Status that says why there is none. Dereference it only when ok().
+namespace detail {
+
+[[noreturn]] BITMILL_NOINLINE inline void abort_without_value(const Status& failure) {
+  std::fprintf(stderr, "bitmill: a failed Result has no value: %s\n", failure.message().c_str());
+  std::fflush(stderr);
+  std::abort();
+}
+
+/// Whether the members of a T return views that end with it.
+template <class T>
+inline constexpr bool lends_views = false;
+
+}  // namespace detail
+
+/// A value, or the Status that says why there is none. Unless it is ok(), `value()`, `*` and `->`
+/// print that message and abort.
+///
+/// A temporary gives its contents by value, so that a reference bound to them stays valid.
 template <class T>
 class [[nodiscard]] Result {
  public:
@@ -50,15 +71,33 @@ class [[nodiscard]] Result {
   }
 
   bool ok() const { return value_.has_value(); }
-  const Status& status() const { return status_; }
+  const Status& status() const& { return status_; }
+  Status status() && { return std::move(status_); }
 
-  T& operator*() & { return *value_; }
-  const T& operator*() const& { return *value_; }
-  T&& operator*() && { return *std::move(value_); }
-  T* operator->() { return &*value_; }
-  const T* operator->() const { return &*value_; }
+  T& value() & {
+    require_value();
+    return *value_;
+  }
+  const T& value() const& {
+    require_value();
+    return *value_;
+  }
+  T value() && { return std::move(value()); }
+
+  T& operator*() & { return value(); }
+  const T& operator*() const& { return value(); }
+  T operator*() && { return std::move(value()); }
+  T* operator->() & { return &value(); }
+  const T* operator->() const& { return &value(); }
+  T* operator->() && requires(!detail::lends_views<T>) { return &value(); }
+  /// Through a pointer, T could not tell that it is a temporary. Keep the Result in a variable.
+  const T* operator->() const&& requires(detail::lends_views<T>) = delete;
 
  private:
+  void require_value() const {
+    if (!ok()) detail::abort_without_value(status_);
+  }
+
   Status status_;
   std::optional<T> value_;
 };

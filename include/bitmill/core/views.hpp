@@ -55,6 +55,9 @@ struct WeightsView {
   std::size_t cols = 0;
   std::size_t row_stride = 0;  ///< Bytes from one row to the next; 0 when rows have no gaps.
   float scale = 1.0F;          ///< Multiplies every weight.
+  /// Empty, or a further factor for each of the experts that are stacked in the rows. Only
+  /// matmul_experts, packing and slicing take such a stack.
+  std::span<const float> expert_scales{};
 };
 
 }  // namespace bitmill

@@ -22,7 +22,7 @@ namespace bitmill {
 inline constexpr unsigned max_threads = 4096;
 
 struct ContextOptions {
-  unsigned threads = 1;  ///< The caller's included. 0: one for each CPU that the process may use.
+  unsigned threads = 1;  ///< The caller's included. 0: one for each physical core at hand.
   Isa isa = Isa::best;
 };
 
@@ -34,8 +34,28 @@ struct ContextState {
   Buffer copies;   ///< Of operands that the kernels cannot read as they lie.
   Buffer staging;  ///< Of matrices that eigen.hpp must reorder.
   Isa isa = Isa::portable;
-  std::atomic<bool> busy = false;
+  std::atomic<unsigned> busy_in = 0;  ///< The generation of the process that is using it, or 0.
+
+  void release_buffers() {
+    for (Buffer* buffer : {&scratch, &copies, &staging}) *buffer = Buffer();
+  }
 };
+
+/// Returns `run()`, unless another thread is using the context.
+template <class Run>
+Status with_sole_use(ContextState& state, const Run& run) {
+  const unsigned generation = state.pool.generation();
+  const unsigned user = state.busy_in.exchange(generation, std::memory_order_acquire);
+  if (user == generation) {
+    return invalid_argument(
+        "the context is running another product; give each calling thread its own");
+  }
+  // A product that a fork cut off never ends in this process, and may have been growing a buffer.
+  if (user != 0) state.release_buffers();
+  Status status = run();
+  state.busy_in.store(0, std::memory_order_release);
+  return status;
+}
 
 /// `variable` is the value of BITMILL_ISA, which only stands in for Isa::best.
 inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
@@ -58,8 +78,9 @@ inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
 }
 
 inline Result<Isa> resolve_isa(Isa asked) {
-  BITMILL_STANDARD_C
+  BITMILL_STANDARD_C_BEGIN
   const char* variable = asked == Isa::best ? std::getenv("BITMILL_ISA") : nullptr;
+  BITMILL_STANDARD_C_END
   return resolve_isa(asked, variable ? variable : "", supported_isas());
 }
 
@@ -68,7 +89,7 @@ struct ContextAccess;
 }  // namespace detail
 
 /// The threads and scratch memory that products run on. A context serves one product at a time;
-/// any number of contexts may share the same weights.
+/// any number of contexts may share the same weights. A context works in the child of a fork too.
 class Context {
  public:
   static Result<Context> create(ContextOptions options = {}) {
@@ -80,6 +101,16 @@ class Context {
   unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
   std::size_t scratch_bytes() const {
     return state_ ? state_->scratch.size() + state_->copies.size() + state_->staging.size() : 0;
+  }
+
+  /// Frees the scratch memory, which the next product allocates anew. It is refused while another
+  /// thread runs a product on this context.
+  Status release_scratch() {
+    if (!state_) return {};
+    return detail::with_sole_use(*state_, [this] {
+      state_->release_buffers();
+      return Status();
+    });
   }
 
  private:
@@ -96,7 +127,7 @@ class Context {
     }
     const std::size_t threads = options.threads != 0
                                     ? options.threads
-                                    : (std::min<std::size_t>)(detail::usable_cpus(), max_threads);
+                                    : (std::min<std::size_t>)(detail::usable_cores(), max_threads);
 
     Context context;
     context.state_.reset(new (std::nothrow) detail::ContextState);
@@ -120,18 +151,6 @@ struct ContextAccess {
 inline Result<ContextState*> checked_state(const Context& context) {
   if (ContextState* state = ContextAccess::state(context)) return state;
   return invalid_argument("the context was moved from");
-}
-
-/// Returns `run()`, unless another thread is using the context.
-template <class Run>
-Status with_sole_use(ContextState& state, const Run& run) {
-  if (state.busy.exchange(true, std::memory_order_acquire)) {
-    return invalid_argument(
-        "the context is running another product; give each calling thread its own");
-  }
-  Status status = run();
-  state.busy.store(false, std::memory_order_release);
-  return status;
 }
 
 }  // namespace detail

@@ -1,53 +1,25 @@
-// How many CPUs this process may use: its affinity mask, capped by its cgroups' quotas.
+// How many threads "all CPUs" is: one for each physical core, capped by the cgroups' quotas.
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 #include <cstddef>
-#include <cstdio>
-#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <thread>
+#include <vector>
 
 #include "bitmill/core/checked.hpp"
-#include "bitmill/core/compiler.hpp"
+#include "bitmill/core/windows.hpp"
+#include "bitmill/cpu/affinity.hpp"
+#include "bitmill/cpu/system_files.hpp"
 
-#if defined(__linux__)
-#include <sched.h>
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 namespace bitmill::detail {
-
-/// Empty if the file cannot be read.
-inline std::string read_text_file(const std::string& path) {
-  std::string text;
-  BITMILL_STANDARD_C
-  if (std::FILE* file = std::fopen(path.c_str(), "r")) {
-    const auto close = [](std::FILE* open) { std::fclose(open); };
-    const std::unique_ptr<std::FILE, decltype(close)> closer(file, close);
-    std::array<char, 4096> chunk;
-    while (const std::size_t got = std::fread(chunk.data(), 1, chunk.size(), file))
-      text.append(chunk.data(), got);
-  }
-  return text;
-}
-
-/// Removes from `text` all up to the first separator, and returns it.
-inline std::string_view take_until(std::string_view& text, char separator) {
-  const std::string_view token = text.substr(0, text.find(separator));
-  text.remove_prefix((std::min)(token.size() + 1, text.size()));
-  return token;
-}
-
-/// 0 for what is no positive number, such as the "max" and "-1" that mean "no quota".
-inline std::size_t parse_count(std::string_view text) {
-  std::size_t value = 0;
-  std::from_chars(text.data(), text.data() + text.size(), value);
-  return value;
-}
 
 /// One cgroup's quota in CPUs, rounded up. Version 2 has one file for it, version 1 has two.
 inline std::optional<std::size_t> quota_of(const std::string& folder) {
@@ -88,13 +60,43 @@ inline std::optional<std::size_t> cgroup_cpus(const std::string& root = "") {
   return least;
 }
 
-inline std::size_t usable_cpus() {
-  std::size_t count = std::thread::hardware_concurrency();
+/// The physical cores that a pool may use, or 0 if the system does not tell.
+inline std::size_t physical_cores() {
 #if defined(__linux__)
-  std::array<cpu_set_t, 8> mask{};  // one cpu_set_t is too small beyond 1024 CPUs
-  if (sched_getaffinity(0, sizeof(mask), mask.data()) == 0) {
-    count = static_cast<std::size_t>(CPU_COUNT_S(sizeof(mask), mask.data()));
+  return count_cores(cpus_for_pool(2));
+#elif defined(__APPLE__)
+  int cores = 0;
+  std::size_t size = sizeof(cores);
+  if (sysctlbyname("hw.physicalcpu", &cores, &size, nullptr, 0) != 0) return 0;
+  return static_cast<std::size_t>(cores);
+#elif defined(_WIN32)
+  using Record = SYSTEM_LOGICAL_PROCESSOR_INFORMATION_EX;
+  DWORD size = 0;
+  GetLogicalProcessorInformationEx(RelationProcessorCore, nullptr, &size);
+  std::vector<Record> records(ceil_div(size, sizeof(Record)));
+  if (!GetLogicalProcessorInformationEx(RelationProcessorCore, records.data(), &size)) return 0;
+
+  // A mask covers one group of up to 64 CPUs, so it says nothing where there are several.
+  DWORD_PTR allowed = 0, present = 0;
+  const bool has_mask = GetActiveProcessorGroupCount() == 1 &&
+                        GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
+  std::size_t cores = 0;
+  for (DWORD at = 0; at < size;) {  // the records differ in size
+    const auto* core =
+        reinterpret_cast<const Record*>(reinterpret_cast<char*>(records.data()) + at);
+    if (!has_mask || (core->Processor.GroupMask[0].Mask & allowed) != 0) ++cores;
+    at += core->Size;
   }
+  return cores;
+#else
+  return 0;
+#endif
+}
+
+inline std::size_t usable_cores() {
+  std::size_t count = physical_cores();
+  if (count == 0) count = std::thread::hardware_concurrency();
+#if defined(__linux__)
   count = (std::min)(count, cgroup_cpus().value_or(count));
 #endif
   return (std::max)(count, std::size_t{1});

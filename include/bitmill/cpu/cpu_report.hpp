@@ -6,6 +6,7 @@
 
 #include "bitmill/core/compiler.hpp"
 #include "bitmill/core/flags_namespace.hpp"
+#include "bitmill/core/windows.hpp"
 
 #if BITMILL_X86_64 && defined(_MSC_VER)
 #include <intrin.h>
@@ -85,7 +86,7 @@ inline CpuidLeaf read_cpuid(unsigned leaf, unsigned subleaf) {
 }
 
 inline std::uint32_t read_xcr0() {
-#if defined(_MSC_VER)
+#if !BITMILL_GNU_DIALECT
   return static_cast<std::uint32_t>(_xgetbv(0));
 #else
   std::uint32_t low = 0, high = 0;
@@ -119,9 +120,19 @@ inline CpuReport read_cpu_report() {
 #elif defined(__APPLE__)
   const bool dotprod = system_offers("hw.optional.arm.FEAT_DotProd");
   const bool i8mm = system_offers("hw.optional.arm.FEAT_I8MM");
+#elif defined(_WIN32)
+  // By number, since older SDKs lack the names. Older systems answer no to one they do not know.
+  constexpr DWORD v82_dp = 43, sve_i8mm = 57, v82_i8mm = 66;  // PF_ARM_*_INSTRUCTIONS_AVAILABLE
+  const bool dotprod = IsProcessorFeaturePresent(v82_dp) != 0;
+  const bool i8mm =
+      IsProcessorFeaturePresent(v82_i8mm) != 0 || IsProcessorFeaturePresent(sve_i8mm) != 0;
 #else  // only the command line tells
-  const bool dotprod = BITMILL_FLAG(__ARM_FEATURE_DOTPROD);
-  const bool i8mm = BITMILL_FLAG(__ARM_FEATURE_MATMUL_INT8);
+  const bool dotprod = BITMILL_FLAG_DOTPROD;
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+  const bool i8mm = true;
+#else
+  const bool i8mm = false;
+#endif
 #endif
   return {.arm = arm::neon | (dotprod ? arm::dotprod : 0) | (i8mm ? arm::i8mm : 0)};
 }

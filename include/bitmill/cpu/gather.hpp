@@ -129,6 +129,8 @@ Status gather_rows(const WeightsView& w, std::span<const std::int32_t> ids, AnyO
 template <class Deferred = void>
 Status gather_rows(const PackedWeights& w, std::span<const std::int32_t> ids, AnyOutput out) {
   const detail::PackedShape& shape = detail::PackedAccess::shape(w);
+  if (Status status = detail::check_no_expert_scales(shape.expert_scales); !status.ok())
+    return status;
   return detail::gather<Deferred>({shape.format, shape.storage, shape.rows, shape.period,
                                    shape.stored_at(w.bytes().data()), detail::as_row(w.bytes())},
                                   ids, detail::ViewAccess::view(out));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cfenv>
+#include <initializer_list>
 
 #include "bitmill/core/compiler.hpp"
 #include "bitmill/core/windows.hpp"
@@ -12,6 +13,7 @@
 #include <cerrno>
 #else
 #include <pthread.h>
+#include <signal.h>
 #endif
 #if BITMILL_X86_64
 #include <emmintrin.h>
@@ -25,6 +27,9 @@ class NativeThread {
   NativeThread() = default;
   NativeThread(const NativeThread&) = delete;
   NativeThread& operator=(const NativeThread&) = delete;
+
+  /// For the child of a fork, where the thread does not exist and must not be joined.
+  void forget() { started_ = false; }
 
 #if defined(_WIN32)
   ~NativeThread() {
@@ -57,12 +62,27 @@ class NativeThread {
   /// Calls `task.run()` on a new thread. Returns 0, or an errno value.
   template <class Task>
   int start(Task& task) {
+    // A thread inherits its creator's mask. Setting its own would leave a gap for a signal.
+    const sigset_t blocked = signals_for_the_program();
+    sigset_t callers;
+    pthread_sigmask(SIG_BLOCK, &blocked, &callers);
     const int failure = pthread_create(&handle_, nullptr, &enter<Task>, &task);
+    pthread_sigmask(SIG_SETMASK, &callers, nullptr);
     started_ = failure == 0;
     return failure;
   }
 
  private:
+  /// All but those that a thread brings on itself. Blocked, a fault would bypass the program's
+  /// crash handler, and a profiler would charge the thread's time to another.
+  static sigset_t signals_for_the_program() {
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF})
+      sigdelset(&signals, own);
+    return signals;
+  }
+
   template <class Task>
   static void* enter(void* task) {
     static_cast<Task*>(task)->run();

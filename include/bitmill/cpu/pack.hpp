@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <span>
 #include <utility>
 
+#include "bitmill/core/buffer.hpp"
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/core/range.hpp"
 #include "bitmill/cpu/packed_rows.hpp"
@@ -22,10 +24,11 @@ struct PackOptions {
 namespace detail {
 
 inline Result<PackPlan> plan_packing(const WeightsView& w, const PackOptions& options) {
-  const auto rows = checked_rows(w);
+  const auto rows = checked_stack_rows(w);
   if (!rows.ok()) return rows.status();
   PackedShape shape{w.format,      Storage::bundled, w.rows, w.cols, total_scale(w, *rows),
                     row_period(w), rows->length};
+  shape.expert_scales = w.expert_scales;
   visit_format(w.format, [&](auto format) {
     shape.block = layout_of<format.value>;
     if (Expandable<format.value> && options.expand_codebooks) shape.storage = Storage::expanded;
@@ -42,12 +45,21 @@ inline Result<PackPlan> plan_packing(const WeightsView& w, const PackOptions& op
 }
 
 inline Status check_memory(const PackedShape& shape, std::span<const std::byte> memory) {
-  if (memory.size() < shape.bytes()) {
+  if (memory.size() < shape.bytes_with_scales()) {
     return invalid_argument("packed ", name(shape.format), " weights of ", shape.rows, " x ",
-                            shape.cols, " need ", shape.bytes(), " bytes, got ", memory.size());
+                            shape.cols, " need ", shape.bytes_with_scales(), " bytes, got ",
+                            memory.size());
   }
-  if (shape.bytes() != 0 && memory.data() == nullptr) return invalid_argument("the memory is null");
+  if (shape.bytes_with_scales() != 0 && memory.data() == nullptr)
+    return invalid_argument("the memory is null");
   return {};
+}
+
+/// The weights that pack_range writes to `data`, with its copy of the expert scales.
+inline PackedWeights packed_at(PackedShape shape, const std::byte* data, Owner owner = {}) {
+  shape.expert_scales = {reinterpret_cast<const float*>(data + shape.bytes()),
+                         shape.expert_scales.size()};
+  return PackedAccess::make(shape, data, std::move(owner));
 }
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -55,10 +67,16 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 template <class Deferred>
 Status pack_range(const PackPlan& plan, Range rows, std::span<std::byte> memory) {
   if (Status status = check_memory(plan.shape, memory); !status.ok()) return status;
-  const std::size_t bytes = plan.shape.bytes();
+  const std::size_t bytes = plan.shape.bytes_with_scales();
   if (bytes == 0) return {};
   if (overlap(plan.from, {memory.data(), 1, bytes, bytes}))
     return invalid_argument("the memory overlaps W");
+
+  // The scales go with the first row, so that only one thread writes them.
+  const ExpertScales scales = plan.shape.expert_scales;
+  if (!scales.empty() && rows.begin == 0 && (rows.end != 0 || plan.shape.rows == 0))
+    std::memmove(memory.data() + plan.shape.bytes(), scales.data(), scales.size_bytes());
+  if (plan.shape.bytes() == 0) return {};
 
   if (plan.shape.storage == Storage::expanded) {
     expand_range<Deferred>(plan, rows, memory.data());
@@ -74,11 +92,12 @@ Status pack_range(const PackPlan& plan, Range rows, std::span<std::byte> memory)
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace detail
 
-/// The memory that `w` takes when packed. By default that is what its rows take in a file.
+/// The memory that `w` takes when packed. By default that is what its rows and any expert scales
+/// take in a file.
 inline Result<std::size_t> packed_bytes(const WeightsView& w, PackOptions options = {}) {
   const auto plan = detail::plan_packing(w, options);
   if (!plan.ok()) return plan.status();
-  return plan->shape.bytes();
+  return plan->shape.bytes_with_scales();
 }
 
 /// Borrows memory that pack_rows has filled, or will fill, from `w` with these options. The result
@@ -88,7 +107,7 @@ inline Result<PackedWeights> packed_view(const WeightsView& w, std::span<const s
   const auto plan = detail::plan_packing(w, options);
   if (!plan.ok()) return plan.status();
   if (Status status = detail::check_memory(plan->shape, memory); !status.ok()) return status;
-  return detail::PackedAccess::make(plan->shape, memory.data());
+  return detail::packed_at(plan->shape, memory.data());
 }
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -120,13 +139,15 @@ template <class Deferred = void>
 Result<PackedWeights> pack(const WeightsView& w, PackOptions options = {}) {
   const auto plan = detail::plan_packing(w, options);
   if (!plan.ok()) return plan.status();
-  detail::Buffer memory;
-  if (Status status = memory.reserve(plan->shape.bytes()); !status.ok()) return status;
+  const auto shared = detail::Shared<detail::Buffer>::create();
+  if (!shared.ok()) return shared.status();
+  detail::Buffer& memory = **shared;
+  if (Status status = memory.reserve(plan->shape.bytes_with_scales()); !status.ok()) return status;
   std::byte* const data = memory.data();
   if (Status status = detail::pack_range<Deferred>(*plan, {0, w.rows}, {data, memory.size()});
       !status.ok())
     return status;
-  return detail::PackedAccess::make(plan->shape, data, std::move(memory));
+  return detail::packed_at(plan->shape, data, shared->owner());
 }
 
 }  // namespace BITMILL_FLAGS_NAMESPACE

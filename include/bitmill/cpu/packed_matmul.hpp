@@ -46,6 +46,7 @@ Status multiply_packed(Context& context, BatchView<const float> x, const PackedW
                        BatchView<float> y, const MatmulOptions& options,
                        KernelFinder find_kernels) {
   const PackedShape& shape = PackedAccess::shape(w);
+  if (Status status = check_no_expert_scales(shape.expert_scales); !status.ok()) return status;
   return multiply(context, checked_operands(x, w, y), shape.format, options, find_kernels,
                   [&](ContextState& state, const Operands& in, const KernelSet& kernels) {
                     return run_product<MayStraddle>(state, in, shape.period, kernels);

@@ -6,7 +6,7 @@
 #include "bitmill/core/buffer.hpp"
 #include "bitmill/core/compiler.hpp"
 
-#if !defined(__GNUC__) && BITMILL_X86_64
+#if !BITMILL_GNU_DIALECT && BITMILL_X86_64
 #include <xmmintrin.h>
 #endif
 
@@ -22,7 +22,7 @@ template <std::size_t Bytes, Cache Goal = Cache::l1>
 BITMILL_INLINE void prefetch([[maybe_unused]] std::uintptr_t address) {
   BITMILL_UNROLL
   for (std::size_t at = 0; at < Bytes; at += cache_line) {
-#if defined(__GNUC__)
+#if BITMILL_GNU_DIALECT
     __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0, Goal == Cache::l1 ? 3 : 2);
 #elif BITMILL_X86_64
     _mm_prefetch(reinterpret_cast<const char*>(address + at),

@@ -1,8 +1,9 @@
-// Parts of weights, without copying: for splitting a layer among devices or processes. A slice
-// borrows the bytes of what it was cut from.
+// Parts of weights, without copying: for splitting a layer among devices or processes. A slice of a
+// view borrows the same bytes, and a slice of packed weights keeps the memory from pack() alive.
 #pragma once
 
 #include <cstddef>
+#include <numeric>
 #include <string_view>
 
 #include "bitmill/cpu/packed_weights.hpp"
@@ -34,38 +35,42 @@ inline Status check_column_slice(Format format, std::size_t first, std::size_t c
 
 /// `count` rows from row `first`.
 inline Result<WeightsView> slice_rows(const WeightsView& w, std::size_t first, std::size_t count) {
-  const auto rows = detail::checked_rows(w);
+  const auto rows = detail::checked_stack_rows(w);
   if (!rows.ok()) return rows.status();
-  if (Status status = detail::check_slice("rows", first, count, w.rows, detail::row_period(w));
-      !status.ok())
+  const std::size_t unit =
+      std::lcm(detail::row_period(w), detail::rows_per_scale(w.expert_scales, w.rows));
+  if (Status status = detail::check_slice("rows", first, count, w.rows, unit); !status.ok())
     return status;
   return detail::row_slice(w, *rows, count == 0 ? 0 : first, count);
 }
 
 /// `count` columns from column `first`, in whole blocks.
 inline Result<WeightsView> slice_cols(const WeightsView& w, std::size_t first, std::size_t count) {
-  const auto rows = detail::checked_rows(w);
+  const auto rows = detail::checked_stack_rows(w);
   if (!rows.ok()) return rows.status();
   if (Status status = detail::check_column_slice(w.format, first, count, w.cols); !status.ok())
     return status;
   const std::size_t bytes =
       *detail::checked_extent(w.rows, rows->stride, *row_bytes(w.format, count));
   return WeightsView{
-      w.format,     w.bytes.subspan(bytes == 0 ? 0 : *row_bytes(w.format, first), bytes),
-      w.rows,       count,
-      rows->stride, detail::total_scale(w, *rows)};
+      w.format,       w.bytes.subspan(bytes == 0 ? 0 : *row_bytes(w.format, first), bytes),
+      w.rows,         count,
+      rows->stride,   detail::total_scale(w, *rows),
+      w.expert_scales};
 }
 
 /// The same for packed weights. Block formats are cut at multiples of 16 rows, or at their end.
 inline Result<PackedWeights> slice_rows(const PackedWeights& w, std::size_t first,
                                         std::size_t count) {
   detail::PackedShape shape = detail::PackedAccess::shape(w);
-  const std::size_t unit = shape.period * detail::rows_together(shape.storage);
+  const std::size_t unit = std::lcm(shape.period * detail::rows_together(shape.storage),
+                                    detail::rows_per_scale(shape.expert_scales, shape.rows));
   if (Status status = detail::check_slice("rows", first, count, shape.rows, unit); !status.ok())
     return status;
+  shape.expert_scales = detail::scales_of_rows(shape.expert_scales, shape.rows, first, count);
   shape.rows = count;
-  return detail::PackedAccess::make(shape,
-                                    w.bytes().data() + first / shape.period * shape.stride());
+  return detail::PackedAccess::make(shape, w.bytes().data() + first / shape.period * shape.stride(),
+                                    detail::PackedAccess::owner(w));
 }
 
 inline Result<PackedWeights> slice_cols(const PackedWeights& w, std::size_t first,
@@ -81,7 +86,7 @@ inline Result<PackedWeights> slice_cols(const PackedWeights& w, std::size_t firs
   shape.after += bytes_of(shape.cols - first - count);
   shape.length = bytes_of(count);
   shape.cols = count;
-  return detail::PackedAccess::make(shape, w.bytes().data());
+  return detail::PackedAccess::make(shape, w.bytes().data(), detail::PackedAccess::owner(w));
 }
 
 }  // namespace bitmill

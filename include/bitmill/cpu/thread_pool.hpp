@@ -15,6 +15,8 @@
 #include "bitmill/core/buffer.hpp"
 #include "bitmill/core/range.hpp"
 #include "bitmill/core/status.hpp"
+#include "bitmill/cpu/affinity.hpp"
+#include "bitmill/cpu/generation.hpp"
 #include "bitmill/cpu/native_thread.hpp"
 
 namespace bitmill::detail {
@@ -77,6 +79,8 @@ inline std::optional<Claim> claim_items(std::atomic<std::size_t>& unclaimed, std
 ///
 /// Threads claim items as they come, and a loop ends when its items are done, not when every worker
 /// has reported. So a worker that is asleep, or has no CPU, delays nobody.
+///
+/// A fork copies the pool but not its workers. The child starts its own at its first loop.
 class ThreadPool {
  public:
   ThreadPool() = default;
@@ -84,6 +88,7 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   ~ThreadPool() {
+    if (was_forked()) forget_workers();
     stopping_ = true;
     idle_.notify();
     workers_.reset();
@@ -91,23 +96,16 @@ class ThreadPool {
 
   /// Starts `threads - 1` workers. Call it once.
   Status start(std::size_t threads) {
-    threads_ = threads;
+    if (Status watching = generation_.watch(); !watching.ok()) return watching;
     workers_.reset(new (std::nothrow) Worker[threads - 1]);
     if (!workers_)
       return error(StatusCode::resource_exhausted, "no memory for ", threads, " threads");
-    for (std::size_t index = 1; index < threads; ++index) {
-      Worker& worker = workers_[index - 1];
-      worker.pool = this;
-      worker.index = index;
-      if (const int failure = worker.thread.start(worker); failure != 0) {
-        return error(StatusCode::resource_exhausted, "cannot start thread ", index + 1, " of ",
-                     threads, ": ", std::generic_category().message(failure));
-      }
-    }
-    return {};
+    threads_ = threads;
+    return start_workers();
   }
 
   std::size_t threads() const { return threads_; }
+  unsigned generation() const { return generation_.now(); }
 
   /// Calls `body(begin, end, thread)` on ranges that cover [0, count) once, and returns when all
   /// are done. The caller is thread 0. One loop runs at a time.
@@ -115,6 +113,7 @@ class ThreadPool {
   void for_ranges(std::size_t count, const Body& body) {
     if (count == 0) return;
     if (count == 1 || threads_ == 1) return body(std::size_t{0}, count, std::size_t{0});
+    if (was_forked()) replace_workers();
     loop_ = {&call<Body>, &body, count, FloatMode()};
     unfinished_.store(count, std::memory_order_relaxed);
     unclaimed_ = count;
@@ -138,6 +137,7 @@ class ThreadPool {
     NativeThread thread;
 
     void run() const {
+      run_on(pool->cpus_);
       while (!pool->stopping_) {
         pool->work(index);
         pool->idle_.wait_until([this] { return pool->unclaimed_ != 0 || pool->stopping_; });
@@ -148,6 +148,39 @@ class ThreadPool {
   template <class Body>
   static void call(const void* body, std::size_t begin, std::size_t end, std::size_t thread) {
     (*static_cast<const Body*>(body))(begin, end, thread);
+  }
+
+  Status start_workers() {
+    started_in_ = generation();
+    if (threads_ == 1) return {};
+    cpus_ = cpus_for_pool(threads_);
+    for (std::size_t index = 1; index < threads_; ++index) {
+      Worker& worker = workers_[index - 1];
+      worker.pool = this;
+      worker.index = index;
+      if (const int failure = worker.thread.start(worker); failure != 0) {
+        return error(StatusCode::resource_exhausted, "cannot start thread ", index + 1, " of ",
+                     threads_, ": ", std::generic_category().message(failure));
+      }
+    }
+    return {};
+  }
+
+  bool was_forked() const { return started_in_ != generation(); }
+
+  /// The parent's threads may have been anywhere at the fork, even inside a lock. So the waiting
+  /// rooms are built anew without being destroyed, which would wait for those threads.
+  void forget_workers() {
+    for (std::size_t index = 1; index < threads_; ++index) workers_[index - 1].thread.forget();
+    std::construct_at(&idle_);
+    std::construct_at(&finishing_);
+    unclaimed_ = 0;
+  }
+
+  /// A worker that fails to start is no error here, since the others take its share.
+  BITMILL_NOINLINE void replace_workers() {
+    forget_workers();
+    static_cast<void>(or_out_of_memory([this] { return start_workers(); }));
   }
 
   void work(std::size_t thread) {
@@ -162,9 +195,12 @@ class ThreadPool {
 
   alignas(cache_line) std::atomic<std::size_t> unclaimed_ = 0;
   std::atomic<std::size_t> unfinished_ = 0;
+  Generation generation_;
+  unsigned started_in_ = generation_.now();  ///< Of the process that the workers run in.
   std::atomic<bool> stopping_ = false;
   std::size_t threads_ = 1;
   Loop loop_;
+  Cpus cpus_;
   WaitingRoom idle_;
   WaitingRoom finishing_;
   std::unique_ptr<Worker[]> workers_;

@@ -5,10 +5,9 @@
 #include <cmath>
 #include <cstddef>
 #include <cstring>
-#include <memory>
-#include <new>
 #include <span>
 
+#include "bitmill/core/shared.hpp"
 #include "bitmill/formats/dequantize.hpp"
 #include "bitmill/ternary/activity.hpp"
 #include "bitmill/ternary/calibration.hpp"
@@ -47,11 +46,12 @@ inline bool wants_compact_cells(const TernaryData& data, double weights) {
 
 /// Calls `fill(data)` on a matrix of zeros, then measures it and builds what the config asks for.
 template <class Fill>
-Result<std::unique_ptr<TernaryData>> build_ternary(std::size_t rows, std::size_t cols,
-                                                   const TernaryConfig& config, const Fill& fill) {
+Result<Shared<TernaryData>> build_ternary(std::size_t rows, std::size_t cols,
+                                          const TernaryConfig& config, const Fill& fill) {
   if (Status status = config.validate(); !status.ok()) return status;
-  std::unique_ptr<TernaryData> data(new (std::nothrow) TernaryData);
-  if (!data) return error(StatusCode::resource_exhausted, "no memory for ternary weights");
+  auto created = Shared<TernaryData>::create();
+  if (!created.ok()) return created;
+  Shared<TernaryData> data = *std::move(created);
   data->config = config;
 
   Status status = data->trits.allocate(rows, cols);

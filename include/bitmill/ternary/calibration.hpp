@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -51,6 +53,31 @@ struct RowRule {
   std::optional<float> scale = std::nullopt;  ///< In place of the survivors' mean magnitude.
 };
 
+/// The threshold that a row's own magnitudes give. It may reorder them.
+inline float threshold_of(std::span<float> magnitudes, const Calibration& calibration) {
+  using Method = Calibration::Method;
+  const auto [method, parameter] = calibration;
+  const auto count = static_cast<double>(magnitudes.size());
+  if (method == Method::abs_max)
+    return round_down(0.7 * *std::max_element(magnitudes.begin(), magnitudes.end()));
+  if (method == Method::percentile) {
+    const auto rank =
+        magnitudes.begin() + static_cast<std::ptrdiff_t>(parameter * (count - 1) / 100);
+    std::nth_element(magnitudes.begin(), rank, magnitudes.end());
+    return *rank;
+  }
+
+  double mean = 0;
+  for (const float value : magnitudes) mean += value;
+  mean /= count;
+  if (method == Method::mean_std) {
+    double squares = 0;
+    for (const float value : magnitudes) squares += (value - mean) * (value - mean);
+    return round_down(mean + parameter * std::sqrt(squares / count));
+  }
+  return round_down(0.7 * mean);
+}
+
 /// `row` is a copy, not empty, that this may overwrite.
 inline RowRule calibrate(std::span<float> row, const TernaryConfig& config, double tensor_mean) {
   using Method = Calibration::Method;
@@ -58,30 +85,17 @@ inline RowRule calibrate(std::span<float> row, const TernaryConfig& config, doub
   if (config.quantization_threshold) return {*config.quantization_threshold};
   if (method == Method::manual) return {static_cast<float>(parameter)};
   if (!first_non_ternary(row)) return {0};
-
-  const auto count = static_cast<double>(row.size());
-  double mean = 0;
-  for (float& value : row) {
-    value = std::abs(value);
-    mean += value;
-  }
-  mean /= count;
-
   if (method == Method::bitnet)
     return {round_down(tensor_mean / 2), static_cast<float>(tensor_mean)};
-  if (method == Method::abs_max)
-    return {round_down(0.7 * *std::max_element(row.begin(), row.end()))};
-  if (method == Method::percentile) {
-    const auto rank = row.begin() + static_cast<std::ptrdiff_t>(parameter * (count - 1) / 100);
-    std::nth_element(row.begin(), rank, row.end());
-    return {*rank};
+
+  std::uint32_t largest = 0;
+  for (float& value : row) {
+    value = std::abs(value);
+    largest = (std::max)(largest, magnitude_bits(value));
   }
-  if (method == Method::mean_std) {
-    double squares = 0;
-    for (const float value : row) squares += (value - mean) * (value - mean);
-    return {round_down(mean + parameter * std::sqrt(squares / count))};
-  }
-  return {round_down(0.7 * mean)};
+  // Only weights above the threshold survive, so it stays at least one float below the largest.
+  const std::uint32_t threshold = magnitude_bits(threshold_of(row, config.calibration));
+  return {std::bit_cast<float>((std::min)(threshold, largest - 1))};
 }
 
 }  // namespace bitmill::detail

@@ -12,6 +12,7 @@
 namespace bitmill {
 
 /// How the threshold of a row is chosen. Weights above it become +1, those below its negative -1.
+/// Under every method but `manual` and `bitnet`, the largest weights of each row survive.
 struct Calibration {
   enum class Method { abs_mean, abs_max, percentile, mean_std, manual, bitnet };
 

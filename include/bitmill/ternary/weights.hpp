@@ -3,10 +3,10 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <utility>
 
+#include "bitmill/core/shared.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
 #include "bitmill/ternary/builder.hpp"
@@ -16,8 +16,8 @@ namespace detail {
 struct TernaryAccess;
 }  // namespace detail
 
-/// N rows of K weights that are -1, 0 or +1, with one scale a row. It owns its data, is movable,
-/// and may be used by any number of threads at once. After a move it has no rows.
+/// N rows of K weights that are -1, 0 or +1, with one scale a row. It owns its data, which its
+/// copies share, and may be used by any number of threads at once. After a move it has no rows.
 class TernaryWeights {
  public:
   /// The rows that a tile, and so an activity bitmap, covers.
@@ -57,8 +57,8 @@ class TernaryWeights {
 
   std::size_t rows() const { return data().trits.rows(); }
   std::size_t cols() const { return data().trits.cols(); }
-  const TernaryConfig& config() const { return data().config; }
-  std::span<const float> scales() const { return data().scales.span(); }
+  TernaryConfig config() const { return data().config; }
+  detail::SharedSpan<const float> scales() const { return {data().scales.span(), data_.owner()}; }
 
   /// The share of weights that are zero.
   double sparsity() const { return data().sparsity; }
@@ -74,7 +74,9 @@ class TernaryWeights {
 
   /// For each `tile_rows` rows in turn, chunks() bitmaps. Bit i is set where the chunk's ith tile
   /// is not empty. There are none without `enable_dim_metadata`.
-  std::span<const std::uint64_t> activity_bitmaps() const { return data().activity.bitmaps(); }
+  detail::SharedSpan<const std::uint64_t> activity_bitmaps() const {
+    return {data().activity.bitmaps(), data_.owner()};
+  }
   std::size_t chunks() const { return data().activity.chunks(); }
 
   bool has_index_lists() const { return data().lists.built(); }
@@ -111,7 +113,7 @@ class TernaryWeights {
   friend struct detail::TernaryAccess;
   using Data = detail::TernaryData;
 
-  explicit TernaryWeights(std::unique_ptr<Data> data) : data_(std::move(data)) {}
+  explicit TernaryWeights(detail::Shared<Data> data) : data_(std::move(data)) {}
 
   template <class Fill>
   static Result<TernaryWeights> build(std::size_t rows, std::size_t cols,
@@ -126,13 +128,14 @@ class TernaryWeights {
     return data_ ? *data_ : empty;
   }
 
-  std::unique_ptr<Data> data_;
+  detail::Shared<Data> data_;
 };
 
 namespace detail {
 
 struct TernaryAccess {
   static const TernaryData& data(const TernaryWeights& w) { return w.data(); }
+  static const Owner& owner(const TernaryWeights& w) { return w.data_.owner(); }
 };
 
 }  // namespace detail

@@ -31,12 +31,25 @@ inline Matrix<> random_matrix(std::size_t rows, std::size_t cols, unsigned seed)
   return {rows, cols, random_floats(rows * cols, seed)};
 }
 
-inline Matrix<> unwritten(std::size_t rows, std::size_t cols) {
-  return {rows, cols, std::vector<float>(rows * cols, NAN)};
+inline Matrix<> filled(std::size_t rows, std::size_t cols, float value) {
+  return {rows, cols, std::vector<float>(rows * cols, value)};
 }
+
+inline Matrix<> unwritten(std::size_t rows, std::size_t cols) { return filled(rows, cols, NAN); }
 
 inline bool untouched(const Matrix<>& y) {
   return std::all_of(y.values.begin(), y.values.end(), [](float v) { return std::isnan(v); });
+}
+
+/// Q8_0 rows of 32 weights, in which all weights of a row equal `value_of(row)`. With X = 127,
+/// which rounds exactly, an output is 4064 times that.
+template <class ValueOf>
+std::vector<std::byte> constant_rows(std::size_t rows, const ValueOf& value_of) {
+  constexpr std::size_t block = 2 + 32;
+  std::vector<std::byte> bytes(rows * block, std::byte{1});
+  for (std::size_t row = 0; row < rows; ++row)
+    detail::write(&bytes[row * block], detail::float_to_half(static_cast<float>(value_of(row))));
+  return bytes;
 }
 
 enum class Kept { in_place, packed, expanded, ternary, sparse_ternary };

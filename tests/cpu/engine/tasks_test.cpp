@@ -63,18 +63,21 @@ TEST_P(Tasks, HaveTheBitsOfAContextOnAnyNumberOfThreads) {
   }
 }
 
-/// Expert 0 gets about half of the visits, and the last gets none.
+/// Expert 0 gets about half of the visits, and the last gets none. Some are skipped.
 Matrix<std::int32_t> random_ids(std::size_t tokens, std::size_t slots, std::size_t experts) {
   std::mt19937 random(7);
   Matrix<std::int32_t> ids{tokens, slots};
   for (std::int32_t& id : ids.values)
     id = static_cast<std::int32_t>(random() % 2 * (random() % (experts - 1)));
+  for (std::size_t visit = 1; visit < ids.values.size(); visit += 5)
+    ids.values[visit] = Routing::skip;
   return ids;
 }
 
 TEST_P(Tasks, GiveEachVisitItsExpertsProduct) {
   const std::size_t experts = 7, slots = 3, n = 48;
   const auto bias = random_floats(experts * n, 5);
+  const std::vector<float> zeros(n);
   for (const Kind kind : std::span(kinds).first(7)) {
     const Layer stack(kind, experts * n, k, 1);
     const Layer gate({Format::Q5_K, Kept::packed}, experts * n, k, 2);
@@ -94,8 +97,10 @@ TEST_P(Tasks, GiveEachVisitItsExpertsProduct) {
                                 .gate = gate.any()};
         const auto check = [&] {
           for (std::size_t visit = 0; visit < y.rows; ++visit) {
-            const float* expected = all.row(visit * x_slots / slots).data +
-                                    static_cast<std::size_t>(ids.values[visit]) * n;
+            const std::int32_t id = ids.values[visit];
+            const float* expected = id == Routing::skip ? zeros.data()
+                                                        : all.row(visit * x_slots / slots).data +
+                                                              static_cast<std::size_t>(id) * n;
             ASSERT_TRUE(std::equal(expected, expected + n, y.row(visit).data))
                 << name(kind.format) << ", visit " << visit << " of " << y.rows;
           }
@@ -117,13 +122,8 @@ TEST_P(Tasks, GiveEachVisitItsExpertsProduct) {
 
 TEST_P(Tasks, TakeManyExperts) {
   const std::size_t experts = 512, tokens = 8192, slots = 8, cols = 32;
-  std::vector<std::byte> bytes;
-  for (std::size_t expert = 0; expert < experts; ++expert) {  // Q8_0: a scale of e + 1, and ones
-    bytes.resize(bytes.size() + 2 + cols, std::byte{1});
-    detail::write(&bytes[expert * (2 + cols)],
-                  detail::float_to_half(static_cast<float>(expert + 1)));
-  }
-  const Matrix<> x{tokens, cols, std::vector<float>(tokens * cols, 127)};
+  const auto bytes = constant_rows(experts, [](std::size_t expert) { return expert + 1; });
+  const Matrix x = filled(tokens, cols, 127);
   const auto padded = random_ids(tokens, slots + 1, experts);
   Matrix y = unwritten(tokens * slots, 1);
   ASSERT_OK(matmul_experts(context(), x.view(),
@@ -135,7 +135,120 @@ TEST_P(Tasks, TakeManyExperts) {
   }
 }
 
+TEST_P(Tasks, ClearOrKeepTheRowOfASkippedSlot) {
+  const std::size_t experts = 4, n = 16;
+  const auto bytes = constant_rows(experts * n, [](std::size_t row) { return row / n + 1; });
+  const WeightsView w{Format::Q8_0, bytes, experts * n, 32};
+  const Matrix x = filled(1, 32, 127);
+  const auto expect_rows = [&](const std::vector<std::int32_t>& ids, bool accumulate,
+                               const std::vector<float>& expected) {
+    Matrix y = filled(ids.size(), n + 1, 7);  // the last column is no part of Y
+    const MatrixView<float> view{y.values.data(), y.rows, n, y.cols};
+    ASSERT_OK(matmul_experts(context(), x.view(), {{ids.data(), 1, ids.size()}, experts},
+                             {{.w = w, .y = view, .accumulate = accumulate}}));
+    for (std::size_t i = 0; i < y.values.size(); ++i)
+      ASSERT_EQ(y.values[i], i % y.cols == n ? 7 : expected[i / y.cols]) << i;
+  };
+  expect_rows({2, -1, 0}, false, {12192, 0, 4064});
+  expect_rows({2, -1, 0}, true, {12199, 7, 4071});
+  expect_rows({3, 2, -1, 1, 0}, false, {16256, 12192, 0, 8128, 4064});
+  expect_rows({-1}, true, {7});
+  expect_rows(std::vector(3000, -1), false, std::vector<float>(3000));  // several items of work
+
+  const std::vector<std::int32_t> ids{-1, 0};
+  Matrix<Half> halves{2, n, std::vector<Half>(2 * n, {0xFFFF})};
+  ASSERT_OK(
+      matmul_experts(context(), x.view(), {{ids.data(), 1, 2}, experts}, {{w, halves.view()}}));
+  for (std::size_t i = 0; i < 2 * n; ++i)
+    EXPECT_EQ(halves.values[i].bits, detail::float_to_half(i < n ? 0.0F : 4064.0F)) << i;
+}
+
 INSTANTIATE_TEST_SUITE_P(, Tasks, all_isas(), testing::PrintToStringParamName());
+
+/// Sixteen rows of ones.
+struct TaskOfOnes : testing::Test {
+  Context context = *Context::create();
+  std::vector<std::byte> bytes = constant_rows(16, [](std::size_t) { return 1; });
+  WeightsView w{Format::Q8_0, bytes, 16, 32};
+  Matrix<> x = filled(1, 32, 127);
+  Matrix<> y = unwritten(1, 16);
+
+  bool gives(const Task& task, float value) {
+    std::fill(y.values.begin(), y.values.end(), NAN);
+    return all_ok(run(task, 1)) && y.values == filled(1, 16, value).values;
+  }
+};
+
+TEST_F(TaskOfOnes, ReadsWhatItsPreparedActivationsHoldNow) {
+  PreparedActivations prepared;
+  ASSERT_OK(prepared.prepare(context, x.view(), {w}));
+  const Task task = *Task::create(prepared, {{w, y.view()}});
+
+  ASSERT_OK(prepared.prepare(context, filled(4096, 32, 1).view(), {w}));  // in new memory
+  std::vector<std::byte> workspace(task.workspace_bytes());
+  for (const auto phase : {&Task::prepare, &Task::compute})
+    EXPECT_TRUE(refused((task.*phase)(workspace, 0, 1), {"1 x 32", "4096 x 32"}));
+  ASSERT_OK(prepared.prepare(context, x.view(), {w}, {Activations::f32}));
+  EXPECT_TRUE(refused(task.prepare(workspace, 0, 1), {"projection 0", "not prepared for"}));
+  if (context.isa() != Isa::portable) {
+    Context portable = *Context::create({.isa = Isa::portable});
+    ASSERT_OK(prepared.prepare(portable, x.view(), {w}));
+    EXPECT_TRUE(refused(task.prepare(workspace, 0, 1), {"prepared for portable"}));
+  }
+  EXPECT_TRUE(untouched(y));
+
+  ASSERT_OK(prepared.prepare(context, x.view(), {w}));
+  EXPECT_TRUE(gives(task, 4064));
+  const Layer floats({Format::F16, Kept::in_place}, 1, 32, 1);  // whose form of X comes first
+  ASSERT_OK(prepared.prepare(context, filled(1, 32, -127).view(), {floats.any(), w}));
+  EXPECT_TRUE(gives(task, -4064));
+  prepared = {};
+  EXPECT_TRUE(gives(task, -4064));
+}
+
+TEST_F(TaskOfOnes, RefusesAWorkspaceThatItHasNotPrepared) {
+  Matrix other_y = unwritten(1, 16);
+  const Task task = *Task::create(x.view(), {{w, y.view()}});
+  const Task other = *Task::create(x.view(), {{w, other_y.view()}});
+  for (const std::byte filler : {std::byte{0}, std::byte{0xA5}, std::byte{0xFF}}) {
+    std::vector<std::byte> workspace(task.workspace_bytes(), filler);
+    EXPECT_TRUE(refused(task.compute(workspace, 0, 1), {"call prepare first"}));
+    ASSERT_OK(task.prepare(workspace, 0, 1));
+    ASSERT_OK(other.prepare(workspace, 0, 1));
+    EXPECT_TRUE(refused(task.compute(workspace, 0, 1), {"call prepare first"}));
+  }
+  EXPECT_TRUE(untouched(y));
+}
+
+TEST_F(TaskOfOnes, NeedsEveryThreadToPrepareEveryRun) {
+  const auto make = [&] { return *Task::create(x.view(), {{w, y.view()}}, {.threads = 3}); };
+  std::vector<std::byte> workspace(make().workspace_bytes());
+  const auto prepare = [&](std::initializer_list<unsigned> some, unsigned threads) {
+    for (const unsigned thread : some) ASSERT_OK(make().prepare(workspace, thread, threads));
+  };
+  const auto expect_refusal = [&](std::string_view words) {
+    for (const unsigned thread : {0U, 1U, 2U})
+      EXPECT_TRUE(refused(make().compute(workspace, thread, 3), {words}));
+    EXPECT_TRUE(untouched(y));
+  };
+  const auto expect_product = [&] {
+    for (const unsigned thread : {2U, 0U, 1U}) ASSERT_OK(make().compute(workspace, thread, 3));
+    EXPECT_EQ(y.values, filled(1, 16, 4064).values);
+    std::fill(y.values.begin(), y.values.end(), NAN);
+  };
+
+  prepare({2, 1, 0}, 3);
+  expect_product();
+  expect_refusal("call prepare again");
+  prepare({0, 1}, 3);
+  expect_refusal("thread 2 of 3 has not called prepare");
+  prepare({1, 2}, 3);
+  expect_refusal("call prepare again");
+  prepare({0}, 2);  // the others cut X into three shares
+  expect_refusal("thread 1 of 2 has not called prepare");
+  prepare({0}, 1);  // one thread may prepare for all
+  expect_product();
+}
 
 struct TaskChecks : testing::Test {
   Context context = *Context::create();
@@ -154,7 +267,8 @@ struct TaskChecks : testing::Test {
 TEST_F(TaskChecks, ABadIdIsAnErrorOnEveryThread) {
   const auto task = Task::create(x.view(), {{stack.any(), y.view()}},
                                  {.threads = 3, .routing = Routing{ids.view(), 3}});
-  for (const std::int32_t id : {3, -1, INT32_MIN}) {
+  for (const std::int32_t id : {3, -2, INT32_MIN}) {
+    ids.values[0] = Routing::skip;  // whose row must not be cleared either
     ids.values[3] = id;
     const std::string named = "token 1 has the id " + std::to_string(id) + " in slot 1";
     EXPECT_TRUE(refused(route(3, stack.any()), {named, "3 experts"}));

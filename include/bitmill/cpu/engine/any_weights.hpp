@@ -15,7 +15,8 @@ class Factor;
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
 
-/// Borrows weights of any kind. Making one from a kind compiles all the kernels for that kind.
+/// Weights of any kind. It borrows the bytes of a view, and shares the memory of packed or ternary
+/// weights, so those may be temporaries. Making one from a kind compiles all the kernels for it.
 class AnyWeights {
  public:
   template <std::same_as<WeightsView> W>
@@ -26,7 +27,7 @@ class AnyWeights {
       : AnyWeights(w, detail::packed_finder_for<void_for<W>>(w.format(), storage_of(w))) {}
 
   template <std::same_as<TernaryWeights> W>
-  AnyWeights(const W& w) : source_(Ternary{&w, detail::find_trit_kernels<void_for<W>>}) {}
+  AnyWeights(const W& w) : source_(Ternary{w, detail::find_trit_kernels<void_for<W>>}) {}
 
   /// Compiles the kernels of one format only. Weights of another are refused by the product.
   template <Format F>
@@ -54,14 +55,12 @@ class AnyWeights {
     WeightsView w;
     detail::KernelFinder find;
   };
-  /// It refers to the bytes alone, so a slice that is a temporary will do.
   struct Packed {
-    detail::PackedShape shape;
-    std::span<const std::byte> bytes;
+    PackedWeights w;
     detail::KernelFinder find;
   };
   struct Ternary {
-    const TernaryWeights* w;
+    TernaryWeights w;
     const detail::TritKernels* (*find)(Isa, detail::TernaryChoice);
   };
   struct Mismatch {
@@ -70,8 +69,7 @@ class AnyWeights {
   };
 
   AnyWeights(const WeightsView& w, detail::KernelFinder find) : source_(InPlace{w, find}) {}
-  AnyWeights(const PackedWeights& w, detail::KernelFinder find)
-      : source_(Packed{detail::PackedAccess::shape(w), w.bytes(), find}) {}
+  AnyWeights(const PackedWeights& w, detail::KernelFinder find) : source_(Packed{w, find}) {}
   explicit AnyWeights(Mismatch mismatch) : source_(mismatch) {}
 
   static detail::Storage storage_of(const PackedWeights& w) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <variant>
 
 #include "bitmill/cpu/engine/any_weights.hpp"
@@ -34,17 +35,18 @@ class Factor {
   static Result<Factor> create(const AnyWeights& w, const Setting& setting) {
     if (const auto* source = std::get_if<AnyWeights::InPlace>(&w.source_)) {
       const WeightsView& view = source->w;
-      const auto rows = checked_rows(view);
+      const auto rows = checked_stack_rows(view);
       if (!rows.ok()) return rows.status();
       if (row_period(view) > 1) return straddles(view.cols);
       return of_blocks(view.format, {*rows, view.cols, total_scale(view, *rows)}, view.rows, *rows,
-                       source->find, setting);
+                       view.expert_scales, source->find, setting);
     }
     if (const auto* source = std::get_if<AnyWeights::Packed>(&w.source_)) {
-      const auto& [shape, bytes, find] = *source;
+      const PackedShape& shape = PackedAccess::shape(source->w);
+      const std::span<const std::byte> bytes = PackedAccess::bytes(source->w);
       if (shape.period > 1) return straddles(shape.cols);
-      return of_blocks(shape.format, shape.stored_at(bytes.data()), shape.rows, as_row(bytes), find,
-                       setting);
+      return of_blocks(shape.format, shape.stored_at(bytes.data()), shape.rows, as_row(bytes),
+                       shape.expert_scales, source->find, setting);
     }
     if (const auto* source = std::get_if<AnyWeights::Ternary>(&w.source_))
       return of_trits(*source, setting);
@@ -53,9 +55,20 @@ class Factor {
                             name(mismatch.given), " weights");
   }
 
+  /// A factor only borrows from `w`. This keeps alive what bitmill allocated for it.
+  static Owner owner_of(const AnyWeights& w) {
+    if (const auto* source = std::get_if<AnyWeights::Packed>(&w.source_))
+      return PackedAccess::owner(source->w);
+    if (const auto* source = std::get_if<AnyWeights::Ternary>(&w.source_))
+      return TernaryAccess::owner(source->w);
+    return {};
+  }
+
   std::size_t rows() const { return rows_; }
   std::size_t cols() const { return w_.cols; }
   const InputRows& memory() const { return memory_; }
+  const void* address() const { return trits_ ? static_cast<const void*>(trits_) : memory_.data; }
+  ExpertScales expert_scales() const { return expert_scales_; }
   const TokenRecipe& recipe() const { return recipe_; }
 
   /// Makes this the first of `experts` matrices that are stacked in its rows.
@@ -66,6 +79,9 @@ class Factor {
     }
     if (rows_ % experts != 0)
       return invalid_argument("W has ", rows_, " rows, which ", experts, " experts cannot share");
+    if (!expert_scales_.empty() && expert_scales_.size() != experts)
+      return invalid_argument("W has ", expert_scales_.size(), " expert scales, but there are ",
+                              experts, " experts");
     rows_ /= experts;
     if (experts > 1 && rows_ % bundle_ != 0) {
       return invalid_argument("packed experts need N to be a multiple of ", bundle_, ", got ",
@@ -78,6 +94,7 @@ class Factor {
   Factor expert(std::size_t index) const {
     Factor other = *this;
     if (index != 0 && cols() != 0) other.w_.rows.data = w_.rows[index * w_.rows.count];
+    other.w_.scale *= scale_of_expert(expert_scales_, index);
     return other;
   }
 
@@ -118,8 +135,8 @@ class Factor {
   }
 
   static Result<Factor> of_blocks(Format format, const StoredWeights& w, std::size_t rows,
-                                  const InputRows& memory, KernelFinder find,
-                                  const Setting& setting) {
+                                  const InputRows& memory, ExpertScales expert_scales,
+                                  KernelFinder find, const Setting& setting) {
     const auto activations = checked_activations(format, setting.options);
     if (!activations.ok()) return activations.status();
     const KernelSet& kernels =
@@ -129,12 +146,13 @@ class Factor {
     factor.rows_ = rows;
     factor.bundle_ = kernels.bundle;
     factor.memory_ = memory;
+    factor.expert_scales_ = expert_scales;
     if (w.cols != 0) factor.recipe_.blocks = &kernels;
     return factor;
   }
 
   static Result<Factor> of_trits(const AnyWeights::Ternary& source, const Setting& setting) {
-    const TernaryWeights& w = *source.w;
+    const TernaryWeights& w = source.w;
     const auto choice = checked_choice(setting.isa, w, setting.m, setting.options);
     if (!choice.ok()) return choice.status();
     Factor factor;
@@ -168,6 +186,7 @@ class Factor {
   std::size_t rows_ = 0;
   std::size_t bundle_ = 1;
   InputRows memory_{};
+  ExpertScales expert_scales_;
   TokenRecipe recipe_;
   const TernaryData* trits_ = nullptr;
   TernaryKernel kernel_ = TernaryKernel::automatic;

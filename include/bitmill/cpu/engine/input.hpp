@@ -3,9 +3,11 @@
 
 #include <cstddef>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <utility>
 
+#include "bitmill/core/shared.hpp"
 #include "bitmill/cpu/engine/factor.hpp"
 
 namespace bitmill {
@@ -18,6 +20,12 @@ struct Input {
   const std::byte* records = nullptr;  ///< Where it is prepared already.
   bool prepared = false;
   Isa isa = Isa::best;  ///< For which it was.
+};
+
+/// What PreparedActivations hold. Tasks share it, and so see each new filling.
+struct PreparedInput {
+  Input input;
+  Buffer memory;
 };
 
 inline Result<Input> checked_input(const AnyView<const void>& x, bool borrows) {
@@ -42,7 +50,7 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 
 class PreparedActivations;
 
-/// A borrowed matrix or batch of float, Half or Bfloat16, or borrowed PreparedActivations.
+/// A borrowed matrix or batch of float, Half or Bfloat16, or a share of PreparedActivations.
 class AnyInput {
  public:
   template <class T>
@@ -58,7 +66,7 @@ class AnyInput {
   friend struct detail::ViewAccess;
 
   detail::AnyView<const void> view_;
-  const detail::Input* prepared_ = nullptr;
+  std::optional<detail::Shared<detail::PreparedInput>> prepared_;  // null if never filled
 };
 
 /// X, rounded once for several calls. It owns all that they read, and any number of threads may
@@ -66,17 +74,13 @@ class AnyInput {
 class PreparedActivations {
  public:
   PreparedActivations() = default;
-  PreparedActivations(PreparedActivations&& other) noexcept { *this = std::move(other); }
 
-  /// Leaves `other` with no rows.
-  PreparedActivations& operator=(PreparedActivations&& other) noexcept {
-    input_ = std::exchange(other.input_, {});
-    memory_ = std::move(other.memory_);
-    return *this;
-  }
+  /// A move leaves no rows behind.
+  PreparedActivations(PreparedActivations&&) noexcept = default;
+  PreparedActivations& operator=(PreparedActivations&&) noexcept = default;
 
-  std::size_t rows() const { return input_.rows.count; }
-  std::size_t cols() const { return input_.forms.cols(); }
+  std::size_t rows() const { return held_ ? held_->input.rows.count : 0; }
+  std::size_t cols() const { return held_ ? held_->input.forms.cols() : 0; }
 
   /// Prepares X for these weights and any others of their formats, on contexts with the same
   /// instruction set and for the same options. Memory is kept from one call to the next. Bad
@@ -124,23 +128,28 @@ class PreparedActivations {
   }
 
   Status fill(detail::ContextState& state, const detail::Input& x) {
-    input_ = {};
+    if (!held_) {
+      auto created = detail::Shared<detail::PreparedInput>::create();
+      if (!created.ok()) return created.status();
+      held_ = *std::move(created);
+    }
+    auto& [input, memory] = *held_;
+    input = {};
     const std::size_t thread_bytes = x.forms.thread_bytes();
     if (const auto room = detail::reserve_scratch(state, thread_bytes, 0, 0); !room.ok())
       return room.status();
     const auto bytes = detail::checked_mul(x.rows.count, x.forms.stride());
-    if (Status status = memory_.reserve(bytes.value_or(SIZE_MAX)); !status.ok()) return status;
+    if (Status status = memory.reserve(bytes.value_or(SIZE_MAX)); !status.ok()) return status;
 
-    detail::prepare_on(state.pool, x, memory_.data(), state.scratch.data(), thread_bytes);
-    input_ = {{nullptr, x.rows.count, 0, 0}, x.forms, memory_.data(), true, state.isa};
+    detail::prepare_on(state.pool, x, memory.data(), state.scratch.data(), thread_bytes);
+    input = {{nullptr, x.rows.count, 0, 0}, x.forms, memory.data(), true, state.isa};
     return {};
   }
 
-  detail::Input input_;
-  detail::Buffer memory_;
+  detail::Shared<detail::PreparedInput> held_;
 };
 
-inline AnyInput::AnyInput(const PreparedActivations& prepared) : prepared_(&prepared.input_) {}
+inline AnyInput::AnyInput(const PreparedActivations& prepared) : prepared_(prepared.held_) {}
 
 }  // namespace BITMILL_FLAGS_NAMESPACE
 }  // namespace bitmill

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -46,7 +47,7 @@ class Job {
                           routes_ ? routes_->visits() : x_.rows.count, threads, options};
     for (; count_ < projections.size(); ++count_) {
       if (Status status = take_projection(projections[count_], setting); !status.ok())
-        return error(status.code(), "projection ", count_, ": ", status.message());
+        return in_projection(count_, status);
     }
     for (std::size_t i = 0; i < count_; ++i) {
       if (const char* other = user_of(projections_[i].y(), i))
@@ -56,6 +57,44 @@ class Job {
   }
 
   std::size_t workspace_bytes() const { return bytes_; }
+
+  /// The same for jobs made from the same arguments, and most likely not for jobs on other memory
+  /// or of another shape.
+  std::uint64_t fingerprint() const {
+    std::uint64_t hash = 0;
+    const auto mix = [&hash](std::uint64_t word) {
+      hash = (std::rotl(hash, 29) ^ word) * 0x9E3779B97F4A7C15;  // 2^64 over the golden ratio
+    };
+    const auto mix_address = [&](const void* at) { mix(reinterpret_cast<std::uintptr_t>(at)); };
+    for (const std::size_t size : {bytes_, x_.rows.count, x_.forms.cols()}) mix(size);
+    mix_address(prepared_ ? static_cast<const void*>(prepared_) : x_.rows.data);
+    if (routes_) mix_address(routes_->ids.data);
+    for (std::size_t i = 0; i < count_; ++i) {
+      mix_address(projections_[i].y().data);
+      projections_[i].all_factors([&](const Factor& w) {
+        mix_address(w.address());
+        mix(w.rows());
+        return true;
+      });
+    }
+    return hash;
+  }
+
+  /// PreparedActivations may have been filled again since `init`. This says whether they still fit.
+  Status check_refill() const {
+    if (!prepared_) return {};
+    if (Status status = check_prepared(prepared_, x_.isa); !status.ok()) return status;
+    if (prepared_->rows.count != x_.rows.count || prepared_->forms.cols() != x_.forms.cols()) {
+      return invalid_argument("the task was made for X of ", x_.rows.count, " x ", x_.forms.cols(),
+                              ", but the PreparedActivations now hold ", prepared_->rows.count,
+                              " x ", prepared_->forms.cols());
+    }
+    for (std::size_t i = 0; i < count_; ++i) {
+      if (Status status = check_forms(projections_[i]); !status.ok())
+        return in_projection(i, status);
+    }
+    return {};
+  }
 
   /// The name of what the job reads or writes in `memory`, or null. It skips one projection's Y.
   const char* user_of(const OutputRows& memory, std::size_t skipped = max_projections) const {
@@ -75,11 +114,11 @@ class Job {
     State& state = *new (workspace) State{};
     if (routes_) state.bad_id = groups(workspace).sort();
     if (state.bad_id) return;
-    for (std::size_t expert = 0; expert < (routes_ ? routes_->experts : 1); ++expert) {
-      const std::size_t m = group_of(workspace, expert).m;
-      for (std::size_t i = 0; m != 0 && i < count_; ++i) {
-        const Range items{state.items, state.items + projections_[i].items(m)};
-        new (pieces(workspace) + state.pieces++) Piece{items, i, expert};
+    for (std::size_t index = 0; index < (routes_ ? routes_->groups() : 1); ++index) {
+      const TokenGroup group = group_of(workspace, index);
+      for (std::size_t i = 0; group.m != 0 && i < count_; ++i) {
+        const Range items{state.items, state.items + projections_[i].items(group)};
+        new (pieces(workspace) + state.pieces++) Piece{items, i, index};
         state.items = items.end;
       }
     }
@@ -113,6 +152,7 @@ class Job {
   }
 
   void compute(std::byte* workspace, Range items, std::size_t thread) const {
+    const Input& x = input();
     const Piece* piece =
         std::partition_point(pieces(workspace), pieces(workspace) + state(workspace).pieces,
                              [&](const Piece& p) { return p.items.end <= items.begin; });
@@ -120,30 +160,47 @@ class Job {
       if (piece->items.size() == 0) continue;
       const std::size_t first = piece->items.begin;
       projections_[piece->projection].compute(
-          group_of(workspace, piece->expert),
-          {items.begin - first, (std::min)(items.end, piece->items.end) - first}, x_.forms, x_.rows,
-          x_.prepared ? x_.records : workspace + records_at_, scratch(workspace, thread));
+          group_of(workspace, piece->group),
+          {items.begin - first, (std::min)(items.end, piece->items.end) - first}, x.forms, x.rows,
+          x.prepared ? x.records : workspace + records_at_, scratch(workspace, thread));
     }
   }
 
  private:
-  /// The items of one projection with one expert.
+  /// The items of one projection with one group of tokens.
   struct Piece {
     Range items;
     std::size_t projection;
-    std::size_t expert;
+    std::size_t group;
   };
 
   static constexpr std::size_t pieces_at = round_up(sizeof(State), cache_line);
 
+  static Status in_projection(std::size_t index, const Status& failure) {
+    return error(failure.code(), "projection ", index, ": ", failure.message());
+  }
+
+  static Status check_prepared(const Input* x, Isa isa) {
+    if (!x || !x->prepared) return invalid_argument("the PreparedActivations hold nothing");
+    if (x->isa == isa) return {};
+    return invalid_argument("X was prepared for ", name(x->isa), " but the product runs on ",
+                            name(isa));
+  }
+
+  Status check_forms(const CheckedProjection& projection) const {
+    if (projection.all_factors([&](const Factor& w) { return input().forms.has(w.recipe()); }))
+      return {};
+    return invalid_argument("X was not prepared for such weights with these options");
+  }
+
+  /// X as it is now.
+  const Input& input() const { return prepared_ ? *prepared_ : x_; }
+
   Status take_input(const AnyInput& x, const Routing* routing, Isa isa) {
-    if (const Input* prepared = ViewAccess::prepared(x)) {
-      if (!prepared->prepared) return invalid_argument("the PreparedActivations hold nothing");
-      if (prepared->isa != isa) {
-        return invalid_argument("X was prepared for ", name(prepared->isa),
-                                " but the product runs on ", name(isa));
-      }
-      x_ = *prepared;
+    if (const auto& held = ViewAccess::prepared(x)) {
+      prepared_ = *held ? &(*held)->input : nullptr;
+      if (Status status = check_prepared(prepared_, isa); !status.ok()) return status;
+      x_ = *prepared_;
     } else {
       const auto input = checked_input(ViewAccess::view(x), true);
       if (!input.ok()) return input.status();
@@ -160,12 +217,12 @@ class Job {
                                                    routes_ ? routes_->experts : 0, setting);
     if (!checked.ok()) return checked.status();
     projections_[count_] = *checked;
-    const bool served = checked->all_factors([&](const Factor& w) {
-      if (!x_.prepared) x_.forms.add(w.recipe());
-      return x_.forms.has(w.recipe());
+    if (x_.prepared) return check_forms(*checked);
+    checked->all_factors([&](const Factor& w) {
+      x_.forms.add(w.recipe());
+      return true;
     });
-    return served ? Status()
-                  : invalid_argument("X was not prepared for such weights with these options");
+    return {};
   }
 
   Status lay_out(std::size_t threads) {
@@ -181,8 +238,8 @@ class Job {
       end = end && *end < PTRDIFF_MAX ? std::optional(round_up(*end, cache_line)) : std::nullopt;
       return end.value_or(0);
     };
-    groups_at_ =
-        take(routes_ ? (std::min)(routes_->experts, routes_->visits()) : 1, count_ * sizeof(Piece));
+    groups_at_ = take(routes_ ? (std::min)(routes_->groups(), routes_->visits()) : 1,
+                      count_ * sizeof(Piece));
     records_at_ = take(routes_ ? routes_->words() : 0, sizeof(std::uint32_t));
     scratch_at_ = take(prepares() ? x_.rows.count : 0, x_.forms.stride());
     bytes_ = take(threads, thread_bytes_);
@@ -199,17 +256,19 @@ class Job {
     return {*routes_, reinterpret_cast<std::uint32_t*>(workspace + groups_at_)};
   }
 
-  TokenGroup group_of(std::byte* workspace, std::size_t expert) const {
+  TokenGroup group_of(std::byte* workspace, std::size_t index) const {
     if (!routes_) return {0, x_.rows.count, nullptr, nullptr};
     const Groups sorted = groups(workspace);
-    return {expert, sorted.count(expert), sorted.x_rows(expert), sorted.y_rows(expert)};
+    return {index, sorted.count(index), sorted.x_rows(index), sorted.y_rows(index),
+            index == routes_->experts};
   }
 
   std::byte* scratch(std::byte* workspace, std::size_t thread) const {
     return workspace + scratch_at_ + thread * thread_bytes_;
   }
 
-  Input x_;
+  Input x_;  ///< As `init` found it.
+  const Input* prepared_ = nullptr;
   std::optional<Routes> routes_;
   std::array<CheckedProjection, max_projections> projections_;
   std::size_t count_ = 0;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <numeric>
 #include <optional>
 #include <span>
@@ -36,6 +37,7 @@ struct TokenGroup {
   std::size_t m;
   const std::uint32_t* x_rows;
   const std::uint32_t* y_rows;
+  bool skipped = false;  ///< Whether these are the visits that meet no expert.
 };
 
 inline namespace BITMILL_FLAGS_NAMESPACE {
@@ -86,10 +88,15 @@ class CheckedProjection {
                                                                                       : "W";
   }
 
-  std::size_t items(std::size_t m) const { return m == 0 || y_.empty() ? 0 : parts(m).items(); }
+  std::size_t items(const TokenGroup& group) const {
+    if (group.m == 0 || y_.empty()) return 0;
+    if (!group.skipped) return parts(group.m).items();
+    return extras_.accumulate ? 0 : ceil_div(group.m, cleared_rows_per_item());
+  }
 
   void compute(const TokenGroup& group, Range items, const TokenForms& forms, const InputRows& x,
                const std::byte* records, std::byte* scratch) const {
+    if (group.skipped) return clear_rows(group, items);
     const auto tokens_for = [&](const Factor& w) {
       return FactorTokens{forms.floats(x, records), forms.prepared(w.recipe(), x.count, records),
                           group.x_rows};
@@ -139,8 +146,9 @@ class CheckedProjection {
     if (!factor.ok()) return factor;
     if (factor->cols() != k)
       return invalid_argument("X has ", k, " columns but W has ", factor->cols());
-    if (experts == 0) return factor;
-    if (Status status = factor->unstack(experts); !status.ok()) return status;
+    const Status status =
+        experts == 0 ? check_no_expert_scales(factor->expert_scales()) : factor->unstack(experts);
+    if (!status.ok()) return status;
     return factor;
   }
 
@@ -168,6 +176,16 @@ class CheckedProjection {
     kernel_bytes_ = (std::max)(kernel_bytes_, widest(*gate_).thread_bytes());
     gate_floats_ = (std::max)(least_gate_floats,
                               parts.blocking.tokens * round_up(parts.blocking.rows, row_multiple));
+  }
+
+  std::size_t cleared_rows_per_item() const { return ceil_div(least_item, y_.length); }
+
+  /// Zero has the same bytes in every type of Y.
+  void clear_rows(const TokenGroup& group, Range items) const {
+    const std::size_t each = cleared_rows_per_item();
+    const Range visits = Range{0, group.m}.piece(items.begin * each, items.size() * each);
+    for (std::size_t i = visits.begin; i < visits.end; ++i)
+      std::memset(y_[group.y_rows[i]], 0, y_.length);
   }
 
   Parts parts(std::size_t m) const {

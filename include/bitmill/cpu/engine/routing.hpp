@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/rows.hpp"
@@ -13,8 +14,12 @@ namespace bitmill {
 
 /// Which experts each token visits.
 struct Routing {
-  MatrixView<const std::int32_t> ids;  ///< [tokens, slots], each from 0 to `experts` - 1.
-  std::size_t experts = 0;             ///< How many matrices each W has stacked in its rows.
+  /// The id of no expert. Its row of Y becomes zero, or stays as it is when accumulating.
+  static constexpr std::int32_t skip = -1;
+
+  MatrixView<const std::int32_t>
+      ids;                  ///< [tokens, slots], each from 0 to `experts` - 1, or `skip`.
+  std::size_t experts = 0;  ///< How many matrices each W has stacked in its rows.
 };
 
 namespace detail {
@@ -34,12 +39,15 @@ struct Routes {
 
   std::size_t visits() const { return ids.count * slots; }
 
+  /// Each expert's visits are a group, and those that are skipped are one more, the last.
+  std::size_t groups() const { return experts + 1; }
+
   /// The 32-bit words that a Groups takes.
-  std::size_t words() const { return experts + 1 + 2 * visits(); }
+  std::size_t words() const { return groups() + 1 + 2 * visits(); }
 
   Status refuse(const BadId& bad) const {
     return invalid_argument("token ", bad.token, " has the id ", bad.id, " in slot ", bad.slot,
-                            ", but there are ", experts, " experts");
+                            ", but there are ", experts, " experts, and only -1 skips a slot");
   }
 };
 
@@ -60,39 +68,43 @@ inline Result<Routes> checked_routes(const Routing& routing, std::size_t x_rows)
   return Routes{*ids, slots, routing.experts, x_rows != ids->count};
 }
 
-/// The visits, sorted by expert, in borrowed memory.
+/// The visits, sorted into groups, in borrowed memory.
 class Groups {
  public:
   Groups(const Routes& routes, std::uint32_t* words)
       : routes_(routes),
         starts_(words),
-        x_rows_(words + routes.experts + 1),
+        x_rows_(words + routes.groups() + 1),
         y_rows_(x_rows_ + routes.visits()) {}
 
   /// A counting sort, which keeps each expert's tokens in order.
   std::optional<BadId> sort() const {
-    std::fill_n(starts_, routes_.experts + 1, 0U);
+    std::fill_n(starts_, routes_.groups() + 1, 0U);
     for (std::size_t visit = 0; visit < routes_.visits(); ++visit) {
       const std::int32_t id = id_of(visit);
-      if (id < 0 || static_cast<std::size_t>(id) >= routes_.experts)
+      if (id < Routing::skip || std::cmp_greater_equal(id, routes_.experts))
         return BadId{visit / routes_.slots, visit % routes_.slots, id};
-      ++starts_[id];
+      ++starts_[group_of(id)];
     }
-    for (std::size_t expert = 0; expert < routes_.experts; ++expert)
-      starts_[expert + 1] += starts_[expert];
+    for (std::size_t group = 0; group < routes_.groups(); ++group)
+      starts_[group + 1] += starts_[group];
     for (std::size_t visit = routes_.visits(); visit-- != 0;) {
-      const std::uint32_t at = --starts_[id_of(visit)];
+      const std::uint32_t at = --starts_[group_of(id_of(visit))];
       x_rows_[at] = static_cast<std::uint32_t>(routes_.row_each ? visit : visit / routes_.slots);
       y_rows_[at] = static_cast<std::uint32_t>(visit);
     }
     return std::nullopt;
   }
 
-  std::size_t count(std::size_t expert) const { return starts_[expert + 1] - starts_[expert]; }
-  const std::uint32_t* x_rows(std::size_t expert) const { return x_rows_ + starts_[expert]; }
-  const std::uint32_t* y_rows(std::size_t expert) const { return y_rows_ + starts_[expert]; }
+  std::size_t count(std::size_t group) const { return starts_[group + 1] - starts_[group]; }
+  const std::uint32_t* x_rows(std::size_t group) const { return x_rows_ + starts_[group]; }
+  const std::uint32_t* y_rows(std::size_t group) const { return y_rows_ + starts_[group]; }
 
  private:
+  std::size_t group_of(std::int32_t id) const {
+    return id == Routing::skip ? routes_.experts : static_cast<std::size_t>(id);
+  }
+
   std::int32_t id_of(std::size_t visit) const {
     return read<std::int32_t>(routes_.ids[visit / routes_.slots] +
                               visit % routes_.slots * sizeof(std::int32_t));

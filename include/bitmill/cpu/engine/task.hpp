@@ -1,6 +1,7 @@
 // The front door for engines that bring their own threads and memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -8,6 +9,7 @@
 #include <span>
 
 #include "bitmill/cpu/engine/job.hpp"
+#include "bitmill/cpu/engine/roll_call.hpp"
 
 namespace bitmill {
 
@@ -26,9 +28,10 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
 ///     barrier();
 ///     task.compute(workspace, thread, threads);
 ///
-/// Y is whole, and the workspace free, once all have returned. A task borrows what it was made
-/// from, and never changes: it may run again on new values of X and the ids, and threads may as
-/// well each make their own from the same arguments. It allocates nothing unless it refuses.
+/// Y is whole, and the workspace free, once all have returned. A task never changes: it may run
+/// again on new values of X and the ids, and threads may as well each make their own from the same
+/// arguments. It borrows the caller's memory, and keeps alive that of packed weights, ternary
+/// weights and PreparedActivations. It allocates nothing unless it refuses.
 class Task {
  public:
   /// Checks all but the ids, which only `prepare` reads.
@@ -47,6 +50,7 @@ class Task {
             task.job_.init(x, projections, routing, *isa, options.threads, options.matmul);
         !status.ok())
       return status;
+    task.keep_alive(x, projections);
     return task;
   }
 
@@ -57,30 +61,48 @@ class Task {
   }
 
   /// At any alignment. It depends on the shapes and the options, and on no value.
-  std::size_t workspace_bytes() const { return job_.workspace_bytes() + detail::cache_line - 1; }
+  std::size_t workspace_bytes() const {
+    return detail::cache_line - 1 + job_at() + job_.workspace_bytes();
+  }
 
   /// Rounds this thread's share of X. Thread 0 also groups the tokens by expert.
   Status prepare(std::span<std::byte> workspace, unsigned thread, unsigned threads) const {
     const auto start = checked_start(workspace, thread, threads);
     if (!start.ok()) return start.status();
-    if (thread == 0) job_.plan(*start);
-    job_.prepare(*start, thread, threads);
+    if (thread == 0) job_.plan(*start + job_at());
+    job_.prepare(*start + job_at(), thread, threads);
+    roll_call(*start).sign_in(thread, threads);
     return {};
   }
 
-  /// Claims work until none is left, so a slow thread delays nobody. With a bad id, every thread
-  /// gets the error and Y is untouched.
+  /// Claims work until none is left, so a slow thread delays nobody. With a bad id, or a workspace
+  /// that was not prepared for this run, every thread gets the error and Y is untouched.
   Status compute(std::span<std::byte> workspace, unsigned thread, unsigned threads) const {
     const auto start = checked_start(workspace, thread, threads);
     if (!start.ok()) return start.status();
-    detail::Job::State& state = detail::Job::state(*start);
+    if (Status status = roll_call(*start).admit(threads); !status.ok()) return status;
+    std::byte* const memory = *start + job_at();
+    detail::Job::State& state = detail::Job::state(memory);
     while (const auto claim = detail::claim_items(state.unclaimed, threads))
-      job_.compute(*start, claim->among(state.items), thread);
-    return job_.verdict(*start);
+      job_.compute(memory, claim->among(state.items), thread);
+    return job_.verdict(memory);
   }
 
  private:
   explicit Task(unsigned threads) : threads_(threads) {}
+
+  /// From its first cache line, the workspace holds the roll call and then the job's memory.
+  detail::RollCall roll_call(std::byte* start) const { return {start, job_.fingerprint()}; }
+  std::size_t job_at() const { return detail::RollCall::bytes(threads_); }
+
+  void keep_alive(const AnyInput& x, std::span<const Projection> projections) {
+    auto owner = owners_.begin();
+    if (const auto& prepared = detail::ViewAccess::prepared(x)) *owner++ = prepared->owner();
+    for (const Projection& projection : projections) {
+      *owner++ = detail::Factor::owner_of(projection.w);
+      if (projection.gate) *owner++ = detail::Factor::owner_of(*projection.gate);
+    }
+  }
 
   Result<std::byte*> checked_start(std::span<std::byte> workspace, unsigned thread,
                                    unsigned threads) const {
@@ -96,12 +118,14 @@ class Task {
     if (workspace.data() == nullptr) return invalid_argument("the workspace is null");
     if (const char* user = job_.user_of({workspace.data(), 1, bytes, bytes}))
       return invalid_argument("the workspace overlaps ", user);
+    if (Status status = job_.check_refill(); !status.ok()) return status;
     return workspace.data() +
            (0 - reinterpret_cast<std::uintptr_t>(workspace.data())) % detail::cache_line;
   }
 
   detail::Job job_;
   unsigned threads_;
+  std::array<detail::Owner, 1 + 2 * max_projections> owners_;  // of X, and of each W and gate
 };
 
 }  // namespace BITMILL_FLAGS_NAMESPACE

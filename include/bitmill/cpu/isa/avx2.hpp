@@ -1,9 +1,8 @@
 // AVX2 with FMA and F16C. formats/scalar_ops.hpp and kernels/kernels.inl specify the operations.
 #pragma once
 
-#include <immintrin.h>
-
 #include "bitmill/cpu/kernels/prelude.hpp"
+#include "bitmill/cpu/x86_intrinsics.hpp"
 
 BITMILL_TARGET_BEGIN("avx2,fma,f16c")
 namespace bitmill::detail {

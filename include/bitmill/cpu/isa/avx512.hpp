@@ -1,10 +1,9 @@
 // AVX-512 F, BW, DQ and VL. formats/scalar_ops.hpp and kernels/kernels.inl specify the operations.
 #pragma once
 
-#include <immintrin.h>
-
 #include "bitmill/cpu/isa/avx2.hpp"
 #include "bitmill/cpu/kernels/prelude.hpp"
+#include "bitmill/cpu/x86_intrinsics.hpp"
 
 BITMILL_AVX512_WARNINGS_OFF
 BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")

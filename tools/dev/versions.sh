@@ -1,0 +1,48 @@
+# ./dev compilers: a small program with known answers, from the oldest and the newest compilers.
+
+debian_compilers=(g++-12 clang-14)
+conda_compilers=(g++-16 clang-23)
+
+# need_compiler g++-VERSION|clang-VERSION, which sets cxx to its path
+need_compiler() {
+  local version=${1##*-} prefix=$root/build/compilers/$1 package program
+  case $1 in
+    g++-[0-9]*) package=gxx program=g++ ;;
+    clang-[0-9]*) package=clangxx program=clang++ ;;
+    *) echo "dev: name a compiler like g++-15 or clang-20, not $1" >&2 && exit 2 ;;
+  esac
+
+  if [[ " ${debian_compilers[*]} " == *" $1 "* ]]; then
+    need "$1"
+    cxx=$program-$version
+    return
+  fi
+
+  cxx=$prefix/bin/$program
+  [[ ! -e $prefix/installed ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "dev: $1 comes from conda-forge; install micromamba and put it on the PATH" >&2
+    exit 1
+  fi
+  echo "dev: installing $1" >&2
+  rm -rf "$prefix"
+  micromamba create -q -y -p "$prefix" -c conda-forge "$package=$version" >&2
+  touch "$prefix/installed"
+}
+
+# test_compilers [COMPILER...]
+test_compilers() {
+  (($#)) || set -- "${debian_compilers[@]}" "${conda_compilers[@]}"
+  need_xsimd_alone
+  mkdir -p "$root/build/compilers"
+  local compiler cxx program
+  for compiler in "$@"; do
+    need_compiler "$compiler"
+    program=$root/build/compilers/one_format-$compiler
+    "$cxx" -std=c++20 -O2 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror \
+      -fno-exceptions -fno-rtti -I"$root/include" -isystem "$root/build/xsimd/include" \
+      "$root/tests/compilers/one_format.cpp" -pthread -o "$program"
+    printf 'dev: %s: ' "$compiler"
+    "$program"
+  done
+}
