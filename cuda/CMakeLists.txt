@@ -37,10 +37,12 @@ endif()
 target_sources(bitmill_cuda PRIVATE ${bitmill_cuda_files})
 
 if(TARGET bitmill_cutlass AND CMAKE_CUDA_ARCHITECTURES MATCHES "90a")
-  bitmill_cuda_part(bitmill_cuda_wgmma 90a-real dense/wgmma.cu)
+  bitmill_cuda_part(bitmill_cuda_wgmma 90a-real dense/wgmma_f32.cu dense/wgmma_f16.cu dense/wgmma_bf16.cu)
   target_link_libraries(bitmill_cuda_wgmma PRIVATE bitmill_cutlass)
   # Its assertions are calls, and a call makes ptxas wait for each wgmma before the next.
   target_compile_definitions(bitmill_cuda_wgmma PRIVATE NDEBUG)
+  # Its kernels then wait for earlier launches, as all that bitmill queues must.
+  target_compile_definitions(bitmill_cuda_wgmma PRIVATE CUTLASS_ENABLE_GDC_FOR_SM90)
   target_compile_definitions(bitmill_cuda PRIVATE BITMILL_CUDA_CUTLASS)
   message(STATUS "bitmill: building the wgmma kernels with CUTLASS")
 endif()

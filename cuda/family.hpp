@@ -32,6 +32,8 @@ struct Product {
 class Resident {
  public:
   virtual ~Resident() = default;
+  /// Every kernel that the two below may launch.
+  virtual void load(KernelLoader& loader, const gpu::Target& target) const = 0;
   virtual Status multiply(const Product& product) const = 0;
   virtual Status dequantize(const Queue& queue, const Output& out) const = 0;
 

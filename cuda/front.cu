@@ -4,8 +4,9 @@
 
 #include "bitmill/core/rows.hpp"
 #include "bitmill/formats/weight_rows.hpp"
-#include "dense/dense.hpp"
 #include "family.hpp"
+#include "forced.hpp"
+#include "ptx_hopper.hpp"
 
 namespace bitmill {
 namespace detail::cu {
@@ -16,7 +17,9 @@ struct Uploaded {
   DeviceMemory memory{device.ordinal()};
   std::unique_ptr<Resident> resident = nullptr;  ///< None where N or K is 0.
 
-  Queue queue(cuda::Stream stream) const { return {stream, device.info().shared_bytes}; }
+  Queue queue(cuda::Stream stream) const {
+    return {stream, device.info().shared_bytes, device.target().overlaps_launches};
+  }
 };
 
 struct WeightsAccess {
@@ -37,6 +40,9 @@ struct WeightsAccess {
     if (!scope.status().ok()) return scope.status();
     Result<std::unique_ptr<Resident>> resident = fill(uploaded->memory);
     if (!resident.ok()) return resident.status();
+    KernelLoader loader;
+    (*resident)->load(loader, device.target());
+    if (!loader.status().ok()) return loader.status();
     // A copy may return before it lands, and a non-blocking stream would not wait for it.
     if (Status status = check(cudaStreamSynchronize(nullptr), "finish the upload"); !status.ok())
       return status;
@@ -77,14 +83,23 @@ Result<gpu::DeviceInfo> describe_device(int ordinal) {
   return info;
 }
 
-__global__ void probe_kernel() {}
+#ifdef BITMILL_CUDA_CUTLASS
+constexpr bool has_cutlass = true;
+#else
+constexpr bool has_cutlass = false;
+#endif
 
-/// The architecture of the code that the driver loads. All kernels are compiled for the same ones.
-Result<int> loaded_architecture() {
+/// The runtime does not tell SM 90's code from 90a's, so this kernel's limit on threads does.
+constexpr int probe_threads_with_wgmma = 64;
+__global__ void __launch_bounds__(BITMILL_HAS_WGMMA ? probe_threads_with_wgmma : 32)
+    probe_kernel() {}
+
+/// Of the code that the driver loads. All kernels are compiled for the same architectures.
+Result<cudaFuncAttributes> loaded_code() {
   cudaFuncAttributes attributes{};
   const cudaError_t result = cudaFuncGetAttributes(&attributes, probe_kernel);
   if (result != cudaSuccess) return check(result, "load bitmill's kernels");
-  return attributes.ptxVersion;
+  return attributes;
 }
 
 /// The driver is asked which code it loads, since its settings can overrule the usual choice.
@@ -95,16 +110,16 @@ Result<gpu::Target> find_target(int ordinal, const gpu::DeviceInfo& info) {
   if (!gpu::nearest_sm(info.capability)) return refusal(", but bitmill needs SM 75 or later");
   const DeviceScope scope(ordinal);
   if (!scope.status().ok()) return scope.status();
-  const auto loaded = loaded_architecture();
+  const auto loaded = loaded_code();
   if (loaded.status().code() == StatusCode::unsupported)
     return refusal("; ", loaded.status().message());
   if (!loaded.ok()) return loaded.status();
 
-  const bool wgmma = info.capability == 90 && *loaded == 90 && has_wgmma_kernels();
-  const auto code = wgmma ? gpu::Sm::sm90a : gpu::nearest_sm(*loaded);
+  const bool wgmma = loaded->maxThreadsPerBlock == probe_threads_with_wgmma;
+  const auto code = wgmma ? gpu::Sm::sm90a : gpu::nearest_sm(loaded->ptxVersion);
   const auto target =
-      code ? gpu::target_for(info, {.ptx = {&*code, 1}, .cutlass = wgmma}) : std::nullopt;
-  if (!target) return refusal(", but the kernels were compiled for SM ", *loaded);
+      code ? gpu::target_for(info, {.ptx = {&*code, 1}, .cutlass = has_cutlass}) : std::nullopt;
+  if (!target) return refusal(", but the kernels were compiled for SM ", loaded->ptxVersion);
   return *target;
 }
 
@@ -142,16 +157,21 @@ Output as_output(const OutputRows& rows) {
   return {rows.data, rows.count, rows.length / sizeof(float), stride_of(rows)};
 }
 
+/// Follows the dispatcher's plan, unless another is `forced`.
 template <class T>
-Status multiply(const cuda::Execution& on, MatrixView<const T> x, gpu::Element element,
-                const cuda::Weights& weights, MatrixView<float> y, const MatmulOptions& options) {
+Status multiply(const cuda::Execution& on, MatrixView<const T> x, const cuda::Weights& weights,
+                MatrixView<float> y, const MatmulOptions& options,
+                const gpu::Plan* forced = nullptr) {
+  constexpr gpu::Element element = std::is_same_v<T, float>  ? gpu::Element::f32
+                                   : std::is_same_v<T, Half> ? gpu::Element::f16
+                                                             : gpu::Element::bf16;
   const auto uploaded = WeightsAccess::get(weights);
   if (!uploaded.ok()) return uploaded.status();
   const Uploaded& w = **uploaded;
   const auto sides = checked_sides(as_batch(x), w.traits.n, w.traits.k, as_batch(y));
   if (!sides.ok()) return sides.status();
   const gpu::Problem problem{w.traits, x.rows, element, options};
-  const auto plan = checked_plan(w.device.target(), problem);
+  const auto plan = forced ? *forced : checked_plan(w.device.target(), problem);
   if (!plan.ok()) return plan.status();
   const auto workspace = checked_workspace(on.workspace, plan->workspace_bytes, *sides);
   if (!workspace.ok()) return workspace.status();
@@ -170,6 +190,23 @@ Status multiply(const cuda::Execution& on, MatrixView<const T> x, gpu::Element e
 }
 
 }  // namespace
+
+gpu::WeightTraits traits_of(const cuda::Weights& w) { return (*WeightsAccess::get(w))->traits; }
+
+template <class T>
+Status matmul_by(const gpu::Plan& plan, const cuda::Execution& on, MatrixView<const T> x,
+                 const cuda::Weights& w, MatrixView<float> y, const MatmulOptions& options) {
+  return multiply(on, x, w, y, options, &plan);
+}
+
+#define BITMILL_MATMUL_BY(T)                                                               \
+  template Status matmul_by(const gpu::Plan&, const cuda::Execution&, MatrixView<const T>, \
+                            const cuda::Weights&, MatrixView<float>, const MatmulOptions&)
+BITMILL_MATMUL_BY(float);
+BITMILL_MATMUL_BY(Half);
+BITMILL_MATMUL_BY(Bfloat16);
+#undef BITMILL_MATMUL_BY
+
 }  // namespace detail::cu
 
 namespace cuda {
@@ -237,17 +274,17 @@ Result<gpu::Plan> plan(const Weights& w, std::size_t m, gpu::Element x, MatmulOp
 
 Status matmul(const Execution& on, MatrixView<const float> x, const Weights& w, MatrixView<float> y,
               MatmulOptions options) {
-  return multiply(on, x, gpu::Element::f32, w, y, options);
+  return multiply(on, x, w, y, options);
 }
 
 Status matmul(const Execution& on, MatrixView<const Half> x, const Weights& w, MatrixView<float> y,
               MatmulOptions options) {
-  return multiply(on, x, gpu::Element::f16, w, y, options);
+  return multiply(on, x, w, y, options);
 }
 
 Status matmul(const Execution& on, MatrixView<const Bfloat16> x, const Weights& w,
               MatrixView<float> y, MatmulOptions options) {
-  return multiply(on, x, gpu::Element::bf16, w, y, options);
+  return multiply(on, x, w, y, options);
 }
 
 Status dequantize(Stream stream, const Weights& w, MatrixView<float> out) {

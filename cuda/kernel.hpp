@@ -4,14 +4,24 @@
 #include <bit>
 #include <cstddef>
 
+#include "half_range.hpp"
 #include "matrices.hpp"
 #include "ptx.hpp"
 
 namespace bitmill::detail::cu {
 
+/// How a kernel opens if it has no weights to fetch while the launch before it finishes.
+BITMILL_DEVICE void take_turn() {
+  ptx::let_next_launch_start();
+  ptx::wait_for_earlier_launches();
+}
+
 BITMILL_DEVICE float power_of_two(int exponent) {
   return std::bit_cast<float>(static_cast<u32>(127 + exponent) << 23);
 }
+
+/// Tells the compiler that a size is one, so that it divides by shifting.
+BITMILL_DEVICE unsigned as_power_of_two(unsigned size) { return 1U << (ptx::first_bit(size) & 31); }
 
 /// Each run of `Width` lanes gets its own sum, in every lane and with the same bits.
 template <unsigned Width = 32, class T>

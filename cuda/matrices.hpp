@@ -59,8 +59,8 @@ struct Input {
     if (row >= rows || col >= cols) return raw;
     const std::byte* from = address(row, col);
     if (alignment == 16 && col + 8 <= cols) {
-      raw.low = ptx::load_constant<Vec<u32, 4>>(from);
-      if (element == gpu::Element::f32) raw.high = ptx::load_constant<Vec<u32, 4>>(from + 16);
+      raw.low = ptx::load<Vec<u32, 4>>(from);
+      if (element == gpu::Element::f32) raw.high = ptx::load<Vec<u32, 4>>(from + 16);
       return raw;
     }
     // Words are shifted in from the last to the first, so that the loop needs no indexed array.
@@ -81,10 +81,10 @@ struct Input {
 
   /// Four bytes, or two if only two are `left`.
   BITMILL_DEVICE u32 word(const std::byte* from, unsigned left) const {
-    if (alignment >= 4 && left >= 4) return ptx::load_constant<u32>(from);
+    if (alignment >= 4 && left >= 4) return ptx::load<u32>(from);
     const auto pair = [&](unsigned at) {
-      return u32{ptx::load_constant<std::uint8_t>(from + at)} |
-             u32{ptx::load_constant<std::uint8_t>(from + at + 1)} << 8;
+      return u32{ptx::load<std::uint8_t>(from + at)} | u32{ptx::load<std::uint8_t>(from + at + 1)}
+                                                           << 8;
     };
     return left >= 4 ? pair(0) | pair(2) << 16 : pair(0);
   }

@@ -1,5 +1,5 @@
-// Every instruction and built-in variable that the kernels use, and the only file with inline PTX.
-// Under a host compiler the model that BITMILL_PTX_MODEL names takes their place.
+// Every instruction and built-in variable that the kernels use. Only this file and ptx_hopper.hpp
+// have inline PTX. Under a host compiler the model that BITMILL_PTX_MODEL names takes their place.
 //
 // Blocks have one dimension, and operations on a warp need all of its lanes. An operation that the
 // SM lacks traps, so that a plain `if (arch() >= 80)` can guard it.
@@ -31,14 +31,26 @@ BITMILL_DEVICE unsigned warp() { return threadIdx.x / 32; }
 BITMILL_DEVICE unsigned threads() { return blockDim.x; }
 BITMILL_DEVICE unsigned block_x() { return blockIdx.x; }
 BITMILL_DEVICE unsigned block_y() { return blockIdx.y; }
+BITMILL_DEVICE unsigned blocks_x() { return gridDim.x; }
 BITMILL_DEVICE unsigned blocks_y() { return gridDim.y; }
 
 BITMILL_DEVICE std::byte* shared() {
-  extern __shared__ __align__(128) std::byte dynamic_shared[];
+  extern __shared__ __align__(1024) std::byte dynamic_shared[];
   return dynamic_shared;
 }
 
 BITMILL_DEVICE void trap() { __trap(); }
+
+// Between launches. From SM 90 a kernel may start while the one before it in the stream still runs.
+// Until it has waited for that one, it may touch no global memory but the weights.
+
+BITMILL_DEVICE void let_next_launch_start() {
+  if constexpr (arch() >= 90) asm volatile("griddepcontrol.launch_dependents;");
+}
+
+BITMILL_DEVICE void wait_for_earlier_launches() {
+  if constexpr (arch() >= 90) asm volatile("griddepcontrol.wait;" ::: "memory");
+}
 
 // Between threads.
 
@@ -46,6 +58,12 @@ inline constexpr u32 all_lanes = 0xFFFF'FFFF;
 
 BITMILL_DEVICE void barrier() { __syncthreads(); }
 BITMILL_DEVICE void sync_warp() { __syncwarp(); }
+
+/// A barrier that the block's warps may reach at different places in the code.
+BITMILL_DEVICE void meet() { asm volatile("barrier.sync 1;" ::: "memory"); }
+
+/// On a word of shared memory.
+BITMILL_DEVICE void raise_to(void* word, u32 value) { atomicMax(static_cast<u32*>(word), value); }
 
 template <class T>
 BITMILL_DEVICE T shuffle(T value, unsigned from) {
@@ -87,7 +105,7 @@ BITMILL_DEVICE void store(void* to, T value) {
   *static_cast<Unit<T>*>(to) = same_bits<Unit<T>>(value);
 }
 
-/// From global memory that this launch does not write.
+/// From the weights, which no launch writes. The compiler may move it ahead of any wait.
 template <class T>
 BITMILL_DEVICE T load_constant(const void* from) {
   return same_bits<T>(__ldg(static_cast<const Unit<T>*>(from)));
@@ -218,6 +236,30 @@ BITMILL_DEVICE u32 pack_half(float low, float high) {
       : "f"(low), "f"(high));
 #endif
   return pair;
+}
+
+/// For each of two halves: `a * b`, and `a * b + c` with one rounding. Both keep subnormals.
+BITMILL_DEVICE u32 multiply_halves(u32 a, u32 b) {
+  u32 pair;
+  asm("mul.rn.f16x2 %0, %1, %2;" : "=r"(pair) : "r"(a), "r"(b));
+  return pair;
+}
+
+BITMILL_DEVICE u32 fma_halves(u32 a, u32 b, u32 c) {
+  u32 pair;
+  asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(pair) : "r"(a), "r"(b), "r"(c));
+  return pair;
+}
+
+/// The low or the high half, twice. As an operand of those two it costs no instruction.
+BITMILL_DEVICE u32 repeat_half(u32 pair, unsigned which) {
+  u32 twice;
+  if (which == 0) {
+    asm("{.reg .f16 l, h; mov.b32 {l, h}, %1; mov.b32 %0, {l, l};}" : "=r"(twice) : "r"(pair));
+  } else {
+    asm("{.reg .f16 l, h; mov.b32 {l, h}, %1; mov.b32 %0, {h, h};}" : "=r"(twice) : "r"(pair));
+  }
+  return twice;
 }
 
 BITMILL_DEVICE u32 pack_bfloat(float low, float high) {

@@ -68,6 +68,27 @@ Status DeviceMemory::write(std::byte* to, std::span<const std::byte> from) {
                "copy weights to the device");
 }
 
+cudaLaunchConfig_t Queue::configure(const LaunchShape& shape,
+                                    cudaLaunchAttribute* attributes) const {
+  cudaLaunchConfig_t config{};
+  config.gridDim = {shape.grid.x, shape.grid.y, shape.grid.z};
+  config.blockDim = {shape.threads, 1, 1};
+  config.dynamicSmemBytes = shape.shared_bytes;
+  config.stream = stream;
+  config.attrs = attributes;
+  if (overlaps) {
+    cudaLaunchAttribute& early = attributes[config.numAttrs++];
+    early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early.val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (const auto [x, y, z] = shape.cluster; x * y * z > 1) {
+    cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {x, y, z};
+  }
+  return config;
+}
+
 Status Queue::launched(cudaError_t result, const LaunchShape& shape) {
   if (result == cudaSuccess) return {};
   using std::to_string;

@@ -66,16 +66,39 @@ class DeviceMemory {
   std::unique_ptr<Allocation> last_;
 };
 
+/// Loads kernels onto the current device. The runtime would otherwise load each at its first
+/// launch, and may then wait for all that the device is running.
+class KernelLoader {
+ public:
+  template <class... Kernels>
+  void load(Kernels*... kernels) {
+    cudaFuncAttributes unused{};
+    (keep(cudaFuncGetAttributes(&unused, kernels)), ...);
+  }
+
+  /// The first failure.
+  const Status& status() const { return status_; }
+
+ private:
+  void keep(cudaError_t result) {
+    if (status_.ok()) status_ = check(result, "load bitmill's kernels");
+  }
+
+  Status status_;
+};
+
 struct LaunchShape {
   gpu::Grid grid;
   unsigned threads;
   std::size_t shared_bytes = 0;
+  gpu::Grid cluster = {};
 };
 
 /// A stream of the current device. Nothing here allocates or waits, so all of it can be captured.
 struct Queue {
   cudaStream_t stream;
   std::size_t shared_limit;  ///< The device's.
+  bool overlaps = false;     ///< Whether a launch may start early. See ptx::let_next_launch_start.
 
   template <class... Parameters>
   Status launch(void (*kernel)(Parameters...), const LaunchShape& shape,
@@ -86,11 +109,8 @@ struct Queue {
           kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_limit));
       if (result != cudaSuccess) return check(result, "raise a kernel's limit on shared memory");
     }
-    cudaLaunchConfig_t config{};
-    config.gridDim = {shape.grid.x, shape.grid.y, shape.grid.z};
-    config.blockDim = {shape.threads, 1, 1};
-    config.dynamicSmemBytes = shape.shared_bytes;
-    config.stream = stream;
+    cudaLaunchAttribute attributes[2] = {};
+    const cudaLaunchConfig_t config = configure(shape, attributes);
     return launched(cudaLaunchKernelEx(&config, kernel, arguments...), shape);
   }
 
@@ -101,6 +121,7 @@ struct Queue {
   }
 
  private:
+  cudaLaunchConfig_t configure(const LaunchShape& shape, cudaLaunchAttribute* attributes) const;
   static Status launched(cudaError_t result, const LaunchShape& shape);
 };
 

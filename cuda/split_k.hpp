@@ -35,7 +35,7 @@ struct Epilogue {
 
  private:
   BITMILL_DEVICE float scaled(std::size_t row, std::size_t col, float sum) const {
-    if (token_scales != nullptr) sum *= ptx::load_constant<float>(token_scales + row);
+    if (token_scales != nullptr) sum *= ptx::load<float>(token_scales + row);
     if (row_scales != nullptr) sum *= ptx::load_constant<float>(row_scales + col);
     return sum * scale;
   }
@@ -45,6 +45,8 @@ struct Epilogue {
 template <class Sum>
 Status reduce_splits(const Queue& queue, const Sum* partials, unsigned splits,
                      const Epilogue& epilogue);
+
+void load_reductions(KernelLoader& loader);
 
 /// The steps of K that fall to a block, when the grid's y splits K. There may be none.
 struct SplitRange {

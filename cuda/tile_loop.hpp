@@ -101,13 +101,14 @@ struct TileOrigin {
   std::size_t row;
   std::size_t col;
 
-  BITMILL_DEVICE TileOrigin(const Output& y, unsigned tile_m, unsigned tile_n) {
+  BITMILL_DEVICE TileOrigin(const Output& y, unsigned tile_m, unsigned tile_n,
+                            unsigned tile = ptx::block_x()) {
     constexpr unsigned band = 8;
     const unsigned down = (static_cast<unsigned>(y.rows) + tile_m - 1) / tile_m;
     const unsigned across = (static_cast<unsigned>(y.cols) + tile_n - 1) / tile_n;
-    const unsigned top = ptx::block_x() / across / band * band;
+    const unsigned top = tile / across / band * band;
     const unsigned height = down - top < band ? down - top : band;
-    const unsigned within = ptx::block_x() - top * across;
+    const unsigned within = tile - top * across;
     row = std::size_t{top + within % height} * tile_m;
     col = std::size_t{within / height} * tile_n;
   }

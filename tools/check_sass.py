@@ -2,15 +2,17 @@
 
     python3 tools/check_sass.py libbitmill_cuda.a cuda/*/opcodes.txt
 
-No kernel may use local memory, read shared memory by the byte, or call a routine that emulates an
-mma. Each line of the other files is a pattern for a kernel's name, the first and last SM, and
-patterns for opcodes that such a kernel must hold there. It needs cuobjdump, nvdisasm and c++filt.
+No kernel may use local memory, read shared memory by the byte, call a routine that emulates an mma,
+or wait after every wgmma. Each line of the other files is a pattern for a kernel's name, the first
+and last SM, and patterns for opcodes that such a kernel must hold there. It needs cuobjdump,
+nvdisasm and c++filt.
 """
 
 import argparse
 import re
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,13 +22,23 @@ OPCODE = re.compile(r"^\s+/\*[0-9a-f]+\*/\s+(?:@\S+\s+)?([A-Z][\w.]*)", re.MULTI
 
 
 @dataclass(frozen=True)
+class Function:
+    name: str
+    sm: int
+    code: str
+
+
+@dataclass(frozen=True)
 class Kernel:
     name: str
     sm: int
-    opcodes: frozenset[str]
+    opcodes: Counter[str]
+
+    def count(self, pattern: str) -> int:
+        return sum(times for opcode, times in self.opcodes.items() if re.match(pattern, opcode))
 
     def has(self, pattern: str) -> bool:
-        return any(re.match(pattern, opcode) for opcode in self.opcodes)
+        return self.count(pattern) > 0
 
 
 @dataclass(frozen=True)
@@ -42,14 +54,19 @@ def output_of(*command: str | Path, given: str = "") -> str:
     ).stdout
 
 
-def read_kernels(binary: Path) -> Iterator[Kernel]:
+def read_functions(binary: Path) -> Iterator[Function]:
     sections = re.split(r"code for sm_(\d+)", output_of("cuobjdump", "-sass", binary))
     for sm, section in zip(sections[1::2], sections[2::2], strict=True):
         functions = re.split(r"Function : (\S+)", section)
         # By default it leaves names as long as CUTLASS's mangled.
         names = output_of("c++filt", "--no-recurse-limit", given="\n".join(functions[1::2]))
         for name, code in zip(names.splitlines(), functions[2::2], strict=True):
-            yield Kernel(name, int(sm), frozenset(OPCODE.findall(code)))
+            yield Function(name, int(sm), code)
+
+
+def read_kernels(binary: Path) -> Iterator[Kernel]:
+    for function in read_functions(binary):
+        yield Kernel(function.name, function.sm, Counter(OPCODE.findall(function.code)))
 
 
 def read_rules(path: Path) -> Iterator[Rule]:
@@ -68,6 +85,9 @@ def faults(binary: Path, kernels: list[Kernel], rules: list[Rule]) -> Iterator[s
         for pattern, complaint in FORBIDDEN.items():
             if kernel.has(pattern):
                 yield f"sm_{kernel.sm}: {kernel.name} {complaint}"
+        # ptxas falls back on this without a warning where it cannot follow a pipeline.
+        if 0 < kernel.count("HGMMA") <= kernel.count(r"WARPGROUP\.DEPBAR"):
+            yield f"sm_{kernel.sm}: {kernel.name} waits after every wgmma"
 
     sms = {kernel.sm for kernel in kernels}
     for rule in rules:

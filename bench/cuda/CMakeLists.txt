@@ -1,3 +1,4 @@
-add_executable(bitmill_bench_cuda cuda_bench.cpp)
+add_executable(bitmill_bench_cuda cuda_bench.cpp cublas_peer.cpp subjects.cpp read_kernel.cu)
+target_include_directories(bitmill_bench_cuda PRIVATE ${PROJECT_SOURCE_DIR}/cuda)
 target_link_libraries(bitmill_bench_cuda PRIVATE bitmill::cuda bitmill_random CUDA::cudart_static
-                                                 CUDA::cublas benchmark::benchmark)
+                                                 benchmark::benchmark ${CMAKE_DL_LIBS})

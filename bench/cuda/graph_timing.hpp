@@ -43,9 +43,11 @@ class DeviceBuffer {
 
   /// Filled with `pattern`, over and over.
   DeviceBuffer(std::size_t size, std::span<const std::byte> pattern) : DeviceBuffer(size) {
-    for (std::size_t at = 0; at < size; at += pattern.size()) {
-      require(cudaMemcpy(as<std::byte>() + at, pattern.data(), std::min(pattern.size(), size - at),
-                         cudaMemcpyHostToDevice));
+    std::size_t filled = std::min(pattern.size(), size);
+    require(cudaMemcpy(as<void>(), pattern.data(), filled, cudaMemcpyHostToDevice));
+    for (; filled < size; filled *= 2) {
+      require(cudaMemcpy(as<std::byte>() + filled, as<void>(), std::min(filled, size - filled),
+                         cudaMemcpyDeviceToDevice));
     }
   }
 

@@ -1,5 +1,6 @@
 // Weights in a block format on a device, and the launches that make up one product.
 #include "bitmill/formats/weight_rows.hpp"
+#include "blocks/halves/product.hpp"
 #include "blocks/kernels.hpp"
 #include "blocks/upload.hpp"
 #include "dense/dense.hpp"
@@ -13,25 +14,36 @@ constexpr unsigned round_threads = 128;
 /// It takes little time, so one kernel serves every format. The grid's x counts rows of X.
 __global__ void __launch_bounds__(round_threads)
     blocks_round(Input x, UnitShape shape, Records to) {
+  take_turn();
   const unsigned k = (ptx::block_y() * round_threads + ptx::thread()) * 8;
   round_eight(x.load8(ptx::block_x(), k), ptx::block_x(), k, shape, to);
 }
 
 class BlockResident : public Resident {
  public:
-  BlockResident(Format format, const Panels& panels, float scale)
+  BlockResident(Format format, const Surveyed& w, float scale)
       : shape_(unit_shape(format)),
         kernels_(is_sampled(format) ? sampled_kernels(format) : other_kernels(format)),
-        panels_(panels),
+        w_(w),
         scale_(scale) {}
+
+  void load(KernelLoader& loader, const gpu::Target& target) const override {
+    loader.load(blocks_round, kernels_.decode);
+    for (const auto kernel : kernels_.dp4a) loader.load(kernel);
+    for (const auto kernel : kernels_.mma) loader.load(kernel);
+    load_halves(loader, traits.format);
+    load_dense(loader, target, Format::BF16);
+  }
 
   Status multiply(const Product& product) const override {
     if (product.plan.kernel == block_kernel::decoded) return multiply_decoded(product);
-    return multiply_rounded(product);
+    if (product.plan.kernel == block_kernel::dp4a || product.plan.kernel == block_kernel::mma)
+      return multiply_rounded(product);
+    return multiply_halves(product, w_, scale_);
   }
 
   Status dequantize(const Queue& queue, const Output& out) const override {
-    return decode(queue, {panels_, scale_, out, nullptr, 0});
+    return decode(queue, {w_.panels, scale_, out, nullptr, 0});
   }
 
  private:
@@ -43,7 +55,7 @@ class BlockResident : public Resident {
                    queue.shared_limit);
     }
     const gpu::Grid grid{static_cast<unsigned>(ceil_div(args.floats.rows, warp_rows)),
-                         static_cast<unsigned>(ceil_div(panels_.units, warps))};
+                         static_cast<unsigned>(ceil_div(w_.panels.units, warps))};
     return queue.launch(kernels_.decode, {grid, 32 * warps, warps * shape_.tile.bytes}, args);
   }
 
@@ -73,7 +85,7 @@ class BlockResident : public Resident {
     const auto kernel = mma ? kernels_.mma[tile.tile_m / 32] : kernels_.dp4a[tile.tile_m / 2];
     const Status status = product.queue.launch(
         kernel, product.plan,
-        {panels_, product.x, records, terms, tile.tile_n, tile.tile_k / shape_.weights, to});
+        {w_.panels, product.x, records, terms, tile.tile_n, tile.tile_k / shape_.weights, to});
     return status.ok() ? to.finish(product.queue) : status;
   }
 
@@ -88,7 +100,7 @@ class BlockResident : public Resident {
       band.y = {y.data + first * sizeof(float), y.rows, band.problem.w.n, y.stride};
       band.workspace += bands.bytes;
 
-      Panels rest = panels_;
+      Panels rest = w_.panels;
       rest.data += first / panel_rows * rest.pitch;
       rest.count -= static_cast<unsigned>(first / panel_rows);
       const Output shape{nullptr, band.problem.w.n, traits.k, 0};
@@ -101,7 +113,7 @@ class BlockResident : public Resident {
 
   UnitShape shape_;
   Kernels kernels_;
-  Panels panels_;
+  Surveyed w_;
   float scale_;
 };
 

@@ -78,6 +78,7 @@ BITMILL_DEVICE void store_weights(const DecodeArgs& args, std::size_t row, unsig
 template <Format F>
 __global__ void __launch_bounds__(32 * most_decode_warps, 4) blocks_decode(const DecodeArgs args) {
   constexpr UnitShape shape = unit_shape_of<F>;
+  take_turn();
   const std::size_t first_row = std::size_t{ptx::block_x()} * warp_rows;
   const unsigned index = ptx::block_y() * (ptx::threads() / 32) + ptx::warp();
   if (index >= args.w.units) return;

@@ -114,6 +114,7 @@ template <Format F, unsigned Tokens>
 __global__ void __launch_bounds__(dp4a_threads(Tokens), 2) blocks_dp4a(const ProductArgs args) {
   constexpr UnitShape shape = unit_shape_of<F>;
   constexpr unsigned record = shape.record.bytes;
+  take_turn();
   const Panels& w = args.w;
   const unsigned team = ptx::thread() / panel_rows;
   const unsigned slot = team % args.slots;

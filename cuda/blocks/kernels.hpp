@@ -2,12 +2,12 @@
 // kind of layout, and whatever else there is.
 #pragma once
 
-#include <algorithm>
 #include <array>
 
 #include "blocks/decode_kernel.hpp"
 #include "blocks/dp4a_kernel.hpp"
 #include "blocks/mma_kernel.hpp"
+#include "blocks/sample.hpp"
 
 namespace bitmill::detail::cu::blocks {
 
@@ -18,12 +18,6 @@ struct Kernels {
   std::array<Multiply, 2> mma;   ///< For 16 and 32.
   void (*decode)(DecodeArgs);
 };
-
-constexpr bool is_sampled(Format format) {
-  constexpr std::array sample = {Format::Q4_0,   Format::Q4_K, Format::Q6_K,
-                                 Format::IQ2_XS, Format::Q2_0, Format::NVFP4};
-  return std::find(sample.begin(), sample.end(), format) != sample.end();
-}
 
 template <bool Sampled>
 Kernels find_kernels(Format format) {

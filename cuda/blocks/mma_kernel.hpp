@@ -200,6 +200,7 @@ template <Format F, unsigned Tokens>
 __global__ void __launch_bounds__(32 * mma_warps(unit_shape_of<F>, Tokens), 1)
     blocks_mma(const ProductArgs args) {
   constexpr UnitShape shape = unit_shape_of<F>;
+  take_turn();
   const unsigned slot = ptx::thread() / args.rows;
   const unsigned row = ptx::thread() % args.rows;
   std::byte* const tile = ptx::shared() + ptx::warp() * shape.tile.bytes;

@@ -65,37 +65,26 @@ BITMILL_DEVICE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
   return (high & is_high) | (low & ~is_high);
 }
 
+/// Word `i` of what lookup() gives. `word(j)` is word j of the indices.
+template <class Index, class Entry, class IndexWord>
+BITMILL_DEVICE Words looked_up(const Entry* table, IndexWord word, std::size_t first,
+                               std::size_t i) {
+  const std::size_t byte = (first + 4 * i / sizeof(Entry)) * sizeof(Index);
+  const Entry entry = table[static_cast<Index>(word(byte / 4) >> (8 * (byte % 4)))];
+  return static_cast<Words>(entry >> (32 * i % (8 * sizeof(Entry))));
+}
+
 template <class Index, class Entry>
 BITMILL_DEVICE void lookup(const Entry* table, const Words* indices, std::size_t first,
                            Words* out) {
+  const auto word = [&](std::size_t j) { return indices[j]; };
   BITMILL_DEVICE_UNROLL
-  for (std::size_t i = 0; i < 4; ++i) {
-    const std::size_t byte = (first + 4 * i / sizeof(Entry)) * sizeof(Index);
-    const Entry entry = table[static_cast<Index>(indices[byte / 4] >> (8 * (byte % 4)))];
-    out[i] = static_cast<Words>(entry >> (32 * i % (8 * sizeof(Entry))));
-  }
+  for (std::size_t i = 0; i < 4; ++i) out[i] = looked_up<Index>(table, word, first, i);
 }
 
 BITMILL_DEVICE Floats low_half(Words bits) { return ptx::half_to_float(bits & 0xFFFF); }
 BITMILL_DEVICE Floats high_half(Words bits) { return ptx::half_to_float(bits >> 16); }
 
-// The float formats' policies name these. Those formats go to the dense kernels.
-template <class Unsigned>
-__device__ Words load_along(const std::byte* const* rows, std::size_t offset);
-__device__ Floats load_halves_along(const std::byte* const* rows, std::size_t offset);
-
-#pragma push_macro("BITMILL_INLINE")
-#pragma push_macro("BITMILL_UNROLL")
-#pragma push_macro("BITMILL_NO_UNROLL")
-#undef BITMILL_INLINE
-#undef BITMILL_UNROLL
-#undef BITMILL_NO_UNROLL
-#define BITMILL_INLINE BITMILL_DEVICE
-#define BITMILL_UNROLL BITMILL_DEVICE_UNROLL
-#define BITMILL_NO_UNROLL BITMILL_DEVICE_UNROLL
-#include "bitmill/formats/policies.inl"
-#pragma pop_macro("BITMILL_INLINE")
-#pragma pop_macro("BITMILL_UNROLL")
-#pragma pop_macro("BITMILL_NO_UNROLL")
+#include "blocks/device_policies.inl"
 
 }  // namespace bitmill::detail::cu::blocks::ops

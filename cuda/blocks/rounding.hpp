@@ -65,9 +65,6 @@ BITMILL_DEVICE Vec<u32, 2> take_codes(Vec<float, 8>& x, const Step& step) {
   return {ptx::prmt(pair(0), pair(2), 0x5410), ptx::prmt(pair(4), pair(6), 0x5410)};
 }
 
-/// Tells the compiler what the sizes in a shape are, so that it divides by shifting.
-BITMILL_DEVICE unsigned as_power_of_two(unsigned size) { return 1U << (ptx::first_bit(size) & 31); }
-
 /// Writes one thread's part of a record: codes k to k + 7, and what the block or span that opens
 /// there needs. `sum` is that of the span's codes.
 BITMILL_DEVICE void write_record(std::byte* record, const UnitShape& shape, unsigned k,

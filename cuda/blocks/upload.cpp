@@ -7,6 +7,7 @@
 #include "bitmill/core/array.hpp"
 #include "bitmill/formats/plain_block.hpp"
 #include "bitmill/formats/weight_rows.hpp"
+#include "blocks/halves/survey.hpp"
 
 namespace bitmill::detail::cu::blocks {
 namespace {
@@ -69,7 +70,7 @@ void interleave_row(const std::byte* from, const Panels& panels, unsigned unit_b
 
 }  // namespace
 
-Result<Panels> upload_panels(const WeightsView& w, const InputRows& rows, DeviceMemory& memory) {
+Result<Surveyed> upload_panels(const WeightsView& w, const InputRows& rows, DeviceMemory& memory) {
   const UnitShape shape = unit_shape(w.format);
   const std::size_t units = ceil_div(w.cols, shape.weights);
   const std::size_t pitch = round_up(panel_rows * units * shape.bytes, 32);  // whole sectors
@@ -83,6 +84,8 @@ Result<Panels> upload_panels(const WeightsView& w, const InputRows& rows, Device
   Array<std::byte> padded;  // one row, and zeros to the end of its last unit
   if (Status s = staging.allocate(batch * pitch); !s.ok()) return s;
   if (Status s = padded.allocate(units * shape.bytes); !s.ok()) return s;
+  Array<float> factors;
+  if (Status s = factors.allocate(count * panel_rows); !s.ok()) return s;
   const auto read_row = [&](std::size_t row) {
     if (row >= w.rows) {
       std::memset(padded.begin(), 0, padded.size());
@@ -98,6 +101,8 @@ Result<Panels> upload_panels(const WeightsView& w, const InputRows& rows, Device
     const std::size_t present = std::min(batch, count - first);
     for (std::size_t i = 0; i < present * panel_rows; ++i) {
       read_row(first * panel_rows + i);
+      factors[first * panel_rows + i] =
+          row_factor(w.format, padded.begin(), ceil_div(w.cols, shape.block_weights));
       interleave_row(padded.begin(), panels, shape.bytes, i % panel_rows,
                      &staging[i / panel_rows * pitch]);
     }
@@ -105,7 +110,9 @@ Result<Panels> upload_panels(const WeightsView& w, const InputRows& rows, Device
         memory.write(*data + first * pitch, staging.span().first(present * pitch));
     if (!written.ok()) return written;
   }
-  return panels;
+  const auto row_factors = memory.upload<float>(factors.span());
+  if (!row_factors.ok()) return row_factors.status();
+  return Surveyed{panels, *row_factors, strip_turns(w.format)};
 }
 
 }  // namespace bitmill::detail::cu::blocks

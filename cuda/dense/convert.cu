@@ -8,8 +8,8 @@ namespace {
 constexpr unsigned threads = 256;
 constexpr unsigned warps = threads / 32;
 
-/// The exponent of a power of two that brings a row's largest magnitude to between 2¹⁴ and 2¹⁵.
-BITMILL_DEVICE int half_range_shift(const Input& x, std::size_t row) {
+/// The bits of a row's largest magnitude.
+BITMILL_DEVICE u32 largest_in(const Input& x, std::size_t row) {
   u32 largest = 0;
   for (std::size_t col = ptx::thread() * 8; col < x.cols; col += threads * 8) {
     const Vec<float, 8> values = x.load8(row, col);
@@ -21,19 +21,18 @@ BITMILL_DEVICE int half_range_shift(const Input& x, std::size_t row) {
   largest = warp_max(largest);
   if (ptx::lane() == 0) ptx::store(ptx::shared() + ptx::warp() * sizeof(u32), largest);
   ptx::barrier();
-  largest = warp_max<warps>(ptx::load<u32>(ptx::shared() + ptx::lane() % warps * sizeof(u32)));
-  const int shift = 127 + 14 - static_cast<int>(largest >> 23);
-  return shift < 126 ? shift : 126;
+  return warp_max<warps>(ptx::load<u32>(ptx::shared() + ptx::lane() % warps * sizeof(u32)));
 }
 
 /// A block takes a row.
 template <gpu::Element To>
 __global__ void __launch_bounds__(threads)
     convert_kernel(Input x, std::byte* copy, std::size_t pitch, float* token_scales) {
+  take_turn();
   const std::size_t row = ptx::block_x();
   float factor = 1;
   if constexpr (To == gpu::Element::f16) {
-    const int shift = x.element == To ? 0 : half_range_shift(x, row);
+    const int shift = x.element == To ? 0 : half_range_shift(largest_in(x, row));
     factor = power_of_two(shift);
     if (ptx::thread() == 0) ptx::store(token_scales + row, power_of_two(-shift));
   }
@@ -64,6 +63,10 @@ Status launch_convert(const Product& product, const Input& w, std::byte* x, floa
     return product.queue.launch(convert_kernel<decltype(element)::value>, shape, product.x, x,
                                 w.stride, token_scales);
   });
+}
+
+void load_convert(KernelLoader& loader, gpu::Element type) {
+  visit_element(type, [&](auto element) { loader.load(convert_kernel<decltype(element)::value>); });
 }
 
 }  // namespace bitmill::detail::cu::dense

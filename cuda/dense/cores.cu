@@ -36,6 +36,7 @@ template <class Tile>
 __global__ void __launch_bounds__(Tile::threads, 512 / Tile::threads)
     cores_kernel(Input x, Input w, Destination<float> to) {
   static_assert(Tile::warp_n == 32 && Tile::stages == 2 && Tile::k_bytes == depth * sizeof(float));
+  take_turn();
   const TileOrigin origin(to.epilogue.y, Tile::m, Tile::n);
   const SplitRange steps((static_cast<unsigned>(w.cols) + depth - 1) / depth);
   const unsigned row = Tile::warp_row() + ptx::lane() / 8 * 4;
@@ -84,6 +85,11 @@ Status launch_cores(const Product& product, const Input& w, const Destination<fl
   return visit_tiling<false>(w.element, product.plan.variant, [&](auto /*element*/, auto tile) {
     return product.queue.launch(cores_kernel<decltype(tile)>, product.plan, product.x, w, to);
   });
+}
+
+void load_cores(KernelLoader& loader, gpu::Element type) {
+  each_tiling<false>(
+      type, [&](auto /*element*/, auto tile) { loader.load(cores_kernel<decltype(tile)>); });
 }
 
 }  // namespace bitmill::detail::cu::dense

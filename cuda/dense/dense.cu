@@ -18,6 +18,7 @@ constexpr unsigned widen_threads = 128;
 
 /// A block takes a row.
 __global__ void __launch_bounds__(widen_threads) widen_kernel(Input w, float scale, Output out) {
+  take_turn();
   const std::size_t row = ptx::block_x();
   for (std::size_t col = ptx::thread() * 8; col < out.cols; col += widen_threads * 8) {
     Vec<float, 8> v = w.load8(row, col);
@@ -33,6 +34,11 @@ __global__ void __launch_bounds__(widen_threads) widen_kernel(Input w, float sca
 class DenseResident : public Resident {
  public:
   DenseResident(const std::byte* data, float scale) : data_(data), scale_(scale) {}
+
+  void load(KernelLoader& loader, const gpu::Target& target) const override {
+    loader.load(widen_kernel);
+    load_dense(loader, target, traits.format);
+  }
 
   Status multiply(const Product& product) const override {
     return multiply_dense(product, data_, scale_);
@@ -79,8 +85,11 @@ Status multiply_on_tensor_cores(const Product& product, const Input& w, Destinat
     to.epilogue.token_scales = scales;
   }
 #ifdef BITMILL_CUDA_CUTLASS
-  if (product.plan.kernel == dense_kernel::wgmma)
-    return launch_wgmma(product, tokens, weights, to.epilogue.scale);
+  if (product.plan.kernel == dense_kernel::wgmma) {
+    return visit_element(w.element, [&](auto type) {
+      return launch_wgmma<decltype(type)::value>(product, tokens, weights, to);
+    });
+  }
 #endif
   return launch_mma(product, tokens, weights, to);
 }
@@ -90,7 +99,8 @@ Status multiply_on_tensor_cores(const Product& product, const Input& w, Destinat
 
 Status multiply_dense(const Product& product, const std::byte* w, float scale) {
   // TMA writes only to aligned rows, and a plan cannot know where Y will lie.
-  if (product.plan.kernel == dense_kernel::wgmma && product.y.alignment < 16) {
+  if (product.plan.kernel == dense_kernel::wgmma && product.plan.tile.split_k == 1 &&
+      product.y.alignment < 16) {
     Product plain = product;
     plain.plan = plan_without_wgmma(product.target, product.problem);
     return multiply_dense(plain, w, scale);
@@ -109,6 +119,18 @@ Status multiply_dense(const Product& product, const std::byte* w, float scale) {
   return status.ok() ? to.finish(product.queue) : status;
 }
 
+void load_dense(KernelLoader& loader, [[maybe_unused]] const gpu::Target& target, Format format) {
+  const gpu::Element type = dense_element(format);
+  for (const auto load :
+       {dense::load_streaming, dense::load_cores, dense::load_convert, dense::load_mma})
+    load(loader, type);
+  load_reductions(loader);
+#ifdef BITMILL_CUDA_CUTLASS
+  if (target.cutlass)
+    dense::visit_element(type, [&](auto w) { dense::load_wgmma<decltype(w)::value>(loader); });
+#endif
+}
+
 Result<std::unique_ptr<Resident>> upload_dense(const WeightsView& w, const InputRows& rows,
                                                DeviceMemory& memory) {
   const std::size_t pitch = dense_pitch(w.format, w.cols);
@@ -118,9 +140,5 @@ Result<std::unique_ptr<Resident>> upload_dense(const WeightsView& w, const Input
   return make_resident<dense::DenseResident>({gpu::WeightKind::dense, w.format, w.rows, w.cols},
                                              *data, w.scale);
 }
-
-#ifndef BITMILL_CUDA_CUTLASS
-bool has_wgmma_kernels() { return false; }
-#endif
 
 }  // namespace bitmill::detail::cu

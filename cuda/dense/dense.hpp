@@ -12,7 +12,6 @@ namespace bitmill::detail::cu {
 /// dense_pitch() says.
 Status multiply_dense(const Product& product, const std::byte* w, float scale);
 
-/// Whether the build has CUTLASS's kernels, and the current device loads them.
-bool has_wgmma_kernels();
+void load_dense(KernelLoader& loader, const gpu::Target& target, Format format);
 
 }  // namespace bitmill::detail::cu

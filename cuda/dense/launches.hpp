@@ -19,12 +19,22 @@ Status launch_convert(const Product& product, const Input& w, std::byte* x, floa
 Status launch_mma(const Product& product, const Operand& x, const Operand& w,
                   const Destination<float>& to);
 
-/// Only in builds with BITMILL_CUDA_CUTLASS, and only for F32 and BF16.
-Status launch_wgmma(const Product& product, const Operand& x, const Operand& w, float scale);
+/// Only in builds with BITMILL_CUDA_CUTLASS.
+template <gpu::Element Type>
+Status launch_wgmma(const Product& product, const Operand& x, const Operand& w,
+                    const Destination<float>& to);
+
+// Each of these loads all that its launch may run for weights of one type.
+void load_streaming(KernelLoader& loader, gpu::Element type);
+void load_cores(KernelLoader& loader, gpu::Element type);
+void load_convert(KernelLoader& loader, gpu::Element type);
+void load_mma(KernelLoader& loader, gpu::Element type);
+template <gpu::Element Type>
+void load_wgmma(KernelLoader& loader);
 
 /// Returns `launch(std::integral_constant<gpu::Element, element>())`.
 template <class Launch>
-Status visit_element(gpu::Element element, const Launch& launch) {
+auto visit_element(gpu::Element element, const Launch& launch) {
   using gpu::Element;
   if (element == Element::f32) return launch(std::integral_constant<Element, Element::f32>());
   if (element == Element::f16) return launch(std::integral_constant<Element, Element::f16>());
@@ -53,6 +63,19 @@ Status visit_tiling(gpu::Element element, unsigned rung, const Launch& launch) {
   return visit_element(element, [&](auto type) {
     return visit_rung<TensorCores, decltype(type)::value>(rung, launch);
   });
+}
+
+/// Calls `visit(element, tiling)` for each such rung.
+template <bool TensorCores, class Visit>
+void each_tiling(gpu::Element element, const Visit& visit) {
+  const auto& rungs = dense_tiles(element).rungs;
+  for (unsigned rung = 0; rung < rungs.size(); ++rung) {
+    if (rungs[rung].tile.use_tensor_core != TensorCores) continue;
+    static_cast<void>(visit_tiling<TensorCores>(element, rung, [&](auto type, auto tile) {
+      visit(type, tile);
+      return Status();
+    }));
+  }
 }
 
 }  // namespace bitmill::detail::cu::dense

@@ -27,6 +27,7 @@ template <gpu::Element Type, class Tile>
 __global__ void __launch_bounds__(Tile::threads, 1)
     mma_kernel(Operand x, Operand w, Destination<float> to) {
   if (ptx::arch() < 80) return ptx::trap();
+  take_turn();
   multiply_tiles<FloatMma<Type>, Tile>(x, w, to);
 }
 
@@ -38,6 +39,12 @@ Status launch_mma(const Product& product, const Operand& x, const Operand& w,
   return visit_tiling<true>(type, product.plan.variant, [&](auto element, auto tile) {
     return product.queue.launch(mma_kernel<decltype(element)::value, decltype(tile)>, product.plan,
                                 x, w, to);
+  });
+}
+
+void load_mma(KernelLoader& loader, gpu::Element type) {
+  each_tiling<true>(type, [&](auto element, auto tile) {
+    loader.load(mma_kernel<decltype(element)::value, decltype(tile)>);
   });
 }
 

@@ -17,6 +17,7 @@ BITMILL_DEVICE RawValues fetch_weights(const std::byte* from) {
 template <gpu::Element W, unsigned Tokens>
 __global__ void __launch_bounds__(Shape::warps * 32, 4)
     streaming_kernel(Input x, Input w, Destination<float> to) {
+  take_turn();
   const std::size_t first_row = std::size_t{ptx::block_x()} * Shape::rows;
   const std::byte* rows[Shape::rows];
   BITMILL_DEVICE_UNROLL
@@ -77,6 +78,14 @@ Status launch_streaming(const Product& product, const Input& w, const Destinatio
                         : tokens == 2 ? streaming_kernel<type, 2>
                                       : streaming_kernel<type, Shape::max_tokens>;
     return product.queue.launch(kernel, product.plan, product.x, w, to);
+  });
+}
+
+void load_streaming(KernelLoader& loader, gpu::Element type) {
+  visit_element(type, [&](auto element) {
+    constexpr gpu::Element w = decltype(element)::value;
+    loader.load(streaming_kernel<w, 1>, streaming_kernel<w, 2>,
+                streaming_kernel<w, Shape::max_tokens>);
   });
 }
 

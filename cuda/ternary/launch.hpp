@@ -36,16 +36,28 @@ Status round_tokens(const Product& product, const Operands& operands);
 Status multiply_streaming(const Product& product, const Operands& operands);
 Status multiply_tiled(const Product& product, const Operands& operands);
 
+// These load all that those three may launch.
+void load_rounding(KernelLoader& loader);
+void load_streaming(KernelLoader& loader);
+void load_tiled(KernelLoader& loader);
+
+/// Calls `visit.template operator()<variant>()` for each variant.
+template <class Visit>
+void each_variant(const Visit& visit) {
+  [&]<unsigned... Variants>(std::integer_sequence<unsigned, Variants...>) {
+    (visit.template operator()<Variants>(), ...);
+  }
+  (std::make_integer_sequence<unsigned, kernels.size()>());
+}
+
 /// Calls `launch.template operator()<variant>()`, for a variant that is known only at run time.
 template <class Launch>
 Status with_variant(unsigned variant, const Launch& launch) {
-  return [&]<unsigned... Variants>(std::integer_sequence<unsigned, Variants...>) {
-    Status status;
-    static_cast<void>(
-        ((variant == Variants && (status = launch.template operator()<Variants>(), true)) || ...));
-    return status;
-  }
-  (std::make_integer_sequence<unsigned, kernels.size()>());
+  Status status;
+  each_variant([&]<unsigned Variant>() {
+    if (variant == Variant) status = launch.template operator()<Variant>();
+  });
+  return status;
 }
 
 /// The first of a lane's two rows, and their scales.

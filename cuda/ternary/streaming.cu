@@ -97,11 +97,14 @@ __global__ void __launch_bounds__((max_threads<S, E, Tokens>), 1)
     stream_trits(Operands operands, StreamingShared layout, unsigned sharers) {
   constexpr Kernel kernel{"", S, E, Tokens};
   constexpr unsigned depth = kernel.depth();
+  using FusedSums =
+      std::conditional_t<E == Encoding::two_halves, SplitSums<Tokens>, CoreSums<E, Tokens>>;
   using Sums = std::conditional_t<
       S == Source::lists, ListSums<E, Tokens>,
-      std::conditional_t<kernel.fused(), CoreSums<E, Tokens>, TensorSums<E, Tokens / mma_tokens>>>;
-  static_assert(2 * Sums::pairs == kernel.lane_sums());
+      std::conditional_t<kernel.fused(), FusedSums, TensorSums<E, Tokens / mma_tokens>>>;
+  static_assert(2 * Sums::pairs <= kernel.lane_sums());
 
+  ptx::let_next_launch_start();
   const unsigned share = ptx::warp() % sharers;
   const unsigned band =
       ptx::block_x() % operands.row_blocks * (ptx::threads() / warp_lanes / sharers) +
@@ -115,6 +118,7 @@ __global__ void __launch_bounds__((max_threads<S, E, Tokens>), 1)
   BITMILL_DEVICE_UNROLL
   for (unsigned i = 0; i < depth; ++i) ring[i] = reader.load(reader.begin() + i);
   const LaneRows rows(operands, band);
+  ptx::wait_for_earlier_launches();
 
   const std::size_t token_bytes = std::size_t{operands.rounding.cells} * token_cell_bytes(E);
   std::byte* const tokens =
@@ -171,6 +175,13 @@ Status multiply_streaming(const Product& product, const Operands& operands) {
                                   operands, layout, warps / bands);
     }
     return {};
+  });
+}
+
+void load_streaming(KernelLoader& loader) {
+  each_variant([&]<unsigned Variant>() {
+    if constexpr (constexpr Kernel kernel = kernels[Variant]; !kernel.tiled())
+      loader.load(stream_trits<kernel.source, kernel.encoding, kernel.tokens>);
   });
 }
 

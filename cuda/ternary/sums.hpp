@@ -51,7 +51,7 @@ class LaneSums {
   Sum sums_[Tokens][2] = {};
 };
 
-/// Tiles on CUDA cores: popc, dp4a or fused multiply-adds.
+/// Tiles on CUDA cores: popc or dp4a.
 template <Encoding E, unsigned Tokens>
 class CoreSums : public LaneSums<E, Tokens> {
  public:
@@ -93,24 +93,11 @@ class CoreSums : public LaneSums<E, Tokens> {
   }
 
   BITMILL_DEVICE void add_tile(unsigned token, u32 tile, const std::byte* piece) {
-    if constexpr (E == Encoding::bytes) {
-      const auto x = ptx::load<Vec<u32, 2>>(piece);
-      BITMILL_DEVICE_UNROLL
-      for (unsigned i = 0; i < 4; ++i) {
-        int& sum = this->at(token, i % 2);
-        sum = dot_bytes(trit_bytes(tile, i % 2, i / 2), x[i / 2], sum);
-      }
-    } else {
-      BITMILL_DEVICE_UNROLL
-      for (unsigned first = 0; first < piece_cols; first += 4) {
-        const auto x = ptx::load<Vec<float, 4>>(piece + first * sizeof(float));
-        BITMILL_DEVICE_UNROLL
-        for (unsigned i = 0; i < 8; ++i) {
-          float& sum = this->at(token, i % 2);
-          const u32 w = trit_float(tile, trit_bit(i % 2, first + i / 2));
-          sum = ptx::fma(std::bit_cast<float>(w), x[i / 2], sum);
-        }
-      }
+    const auto x = ptx::load<Vec<u32, 2>>(piece);
+    BITMILL_DEVICE_UNROLL
+    for (unsigned i = 0; i < 4; ++i) {
+      int& sum = this->at(token, i % 2);
+      sum = dot_bytes(trit_bytes(tile, i % 2, i / 2), x[i / 2], sum);
     }
   }
 };
@@ -175,6 +162,48 @@ class MmaSums {
   Vec<Sum, 4> sums_[Count] = {};
 };
 
+/// The weights of a tile's first or second f16 mma.
+BITMILL_DEVICE Vec<u32, 4> half_operand(u32 tile, unsigned half) {
+  return {trit_halves(tile, 0, half, 0), trit_halves(tile, 1, half, 0),
+          trit_halves(tile, 0, half, 1), trit_halves(tile, 1, half, 1)};
+}
+
+/// One or two tokens of floats on f16 tensor cores, at a third of the instructions that CUDA cores
+/// need. Columns 2t and 2t + 1 of the mma are the two halves of token t % Tokens, so that every
+/// lane ends with both.
+template <unsigned Tokens>
+class SplitSums {
+ public:
+  using Sum = float;
+  static constexpr unsigned pairs = 1;
+
+  BITMILL_DEVICE float& at(unsigned /*pair*/, unsigned side) { return sums_[0][2 * side]; }
+  static BITMILL_DEVICE unsigned token(unsigned /*pair*/) { return ptx::lane() % Tokens; }
+  static BITMILL_DEVICE bool owns(unsigned /*pair*/) { return ptx::lane() % tile_pieces < Tokens; }
+
+  BITMILL_DEVICE void add(const LaneCell& cell, const Places& places, const std::byte* tokens) {
+    constexpr unsigned piece = piece_bytes(Encoding::two_halves);
+    const unsigned column = ptx::lane() / tile_pieces;
+    tokens += (column / 2 % Tokens * tile_pieces + ptx::lane() % tile_pieces) * piece +
+              column % 2 * (piece / 2);
+    BITMILL_DEVICE_UNROLL
+    for (unsigned tile = 0; tile < cell_tiles; ++tile) {
+      const auto x = ptx::load<Vec<u32, 4>>(tokens + places[tile] * Tokens * tile_pieces * piece);
+      mma_half(sums_[0], half_operand(cell[tile], 0), {x[0], x[1]});
+      mma_half(sums_[1], half_operand(cell[tile], 1), {x[2], x[3]});
+    }
+  }
+
+  BITMILL_DEVICE void settle() {
+    BITMILL_DEVICE_UNROLL
+    for (unsigned c = 0; c < 4; c += 2)
+      sums_[0][c] = (sums_[0][c] + sums_[1][c]) + (sums_[0][c + 1] + sums_[1][c + 1]);
+  }
+
+ private:
+  Vec<float, 4> sums_[2] = {};  ///< Two, so that an mma need not wait for the one before.
+};
+
 /// Tiles on int8 or f16 tensor cores.
 template <Encoding E, unsigned Count>
 class TensorSums : public MmaSums<SumOf<E>, Count> {
@@ -200,8 +229,7 @@ class TensorSums : public MmaSums<SumOf<E>, Count> {
     } else {
       BITMILL_DEVICE_UNROLL
       for (unsigned half = 0; half < 2; ++half) {
-        const Vec<u32, 4> w{trit_halves(tile, 0, half, 0), trit_halves(tile, 1, half, 0),
-                            trit_halves(tile, 0, half, 1), trit_halves(tile, 1, half, 1)};
+        const Vec<u32, 4> w = half_operand(tile, half);
         BITMILL_DEVICE_UNROLL
         for (unsigned i = 0; i < Count; ++i)
           mma_half(this->fragment(i), w, {x[i][2 * half], x[i][2 * half + 1]});

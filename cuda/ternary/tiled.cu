@@ -93,6 +93,7 @@ __global__ void __launch_bounds__(S::threads, 256 / S::threads) tile_trits(Opera
   constexpr Kernel kernel = S::kernel();
   constexpr Encoding encoding = S::encoding;
   if (encoding == Encoding::planes && (ptx::arch() < 80 || ptx::arch() > 90)) return ptx::trap();
+  take_turn();
   constexpr unsigned bands = kernel.rows / band_rows;
   constexpr unsigned warp_bands = kernel.warp_rows / band_rows;
   constexpr unsigned warp_fragments = kernel.warp_tokens() / mma_tokens;
@@ -150,6 +151,15 @@ Status multiply_tiled(const Product& product, const Operands& operands) {
       return product.queue.launch(tile_trits<S>, product.plan, operands);
     }
     return {};
+  });
+}
+
+void load_tiled(KernelLoader& loader) {
+  each_variant([&]<unsigned Variant>() {
+    if constexpr (constexpr Kernel kernel = kernels[Variant]; kernel.tiled()) {
+      using S = Shape<kernel.encoding, kernel.tokens, kernel.rows, kernel.warp_rows, kernel.stages>;
+      loader.load(tile_trits<S>);
+    }
   });
 }
 

@@ -7,8 +7,9 @@ namespace bitmill::detail::cu::ternary {
 namespace {
 
 template <Encoding E>
-__global__ void __launch_bounds__(RoundingLaunch::max_threads)
+__global__ void __launch_bounds__(RoundingLaunch::max_threads, 1)
     round_for_trits(Operands operands, unsigned group, unsigned team, bool by_column) {
+  take_turn();
   const std::size_t token = std::size_t{ptx::block_x()} * team + (ptx::thread() & (team - 1));
   const unsigned member = static_cast<unsigned>(token) & (group - 1);
   std::byte* const group_data =
@@ -29,6 +30,11 @@ Status round_tokens(const Product& product, const Operands& operands) {
   return product.queue.launch(round,
                               {{launch.blocks}, launch.threads, RoundingLaunch::shared_bytes},
                               operands, kernel.tokens, launch.team, kernel.source == Source::lists);
+}
+
+void load_rounding(KernelLoader& loader) {
+  loader.load(round_for_trits<Encoding::planes>, round_for_trits<Encoding::bytes>,
+              round_for_trits<Encoding::halves>);
 }
 
 }  // namespace bitmill::detail::cu::ternary

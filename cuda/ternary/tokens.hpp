@@ -3,7 +3,7 @@
 // A piece is eight consecutive k of a token: what a lane needs for one tile. A group is the tokens
 // of one block. They are interleaved, so that a warp's load is contiguous:
 //
-//   [group][tile][token][piece]            bytes, halves and floats
+//   [group][tile][token][piece]            bytes, halves and two halves
 //   [group][pair of cells][token][piece]   planes, where a PlanePair has a piece of eight tiles
 //   [group][k][token]                      for index lists
 #pragma once
@@ -95,7 +95,7 @@ class RowReader {
     using Chunk = Vec<u32, 4>;
     const bool wide = x_.element == gpu::Element::f32;
     const std::byte* const from = start_ + number * (wide ? 32U : 16U);
-    return {ptx::load_constant<Chunk>(from), wide ? ptx::load_constant<Chunk>(from + 16) : Chunk{}};
+    return {ptx::load<Chunk>(from), wide ? ptx::load<Chunk>(from + 16) : Chunk{}};
   }
 
  private:
@@ -214,19 +214,29 @@ BITMILL_DEVICE float write_bytes(const Rounding& from, const Token& token, u32 l
 
 /// A power of two brings the largest magnitude to 2^14 or a little more, so that X keeps 11 bits
 /// whatever its range. For an mma, halves go in the order of trit_halves().
+template <Encoding E>
 BITMILL_DEVICE float write_halves(const Rounding& from, const Token& token, u32 largest) {
   const int exponent = clamped_exponent(largest, -111, 127);
   const float factor = power_of_two(14 - exponent);
   for_each_piece(from, token, [&](unsigned number, const Piece& piece) {
     Vec<u32, 4> words;
+    [[maybe_unused]] Vec<u32, 4> rests;
+    const auto put = [&](unsigned word, float low, float high) {
+      words[word] = ptx::pack_half(low * factor, high * factor);
+      rests[word] = ptx::pack_half(low * factor - ptx::half_to_float(words[word]),
+                                   high * factor - ptx::half_to_float(words[word] >> 16));
+    };
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < piece_cols; i += 4) {
-      const float second = token.by_column ? piece[i + 1] : piece[i + 2];
-      const float third = token.by_column ? piece[i + 2] : piece[i + 1];
-      words[i / 2] = ptx::pack_half(piece[i] * factor, second * factor);
-      words[i / 2 + 1] = ptx::pack_half(third * factor, piece[i + 3] * factor);
+      put(i / 2, piece[i], token.by_column ? piece[i + 1] : piece[i + 2]);
+      put(i / 2 + 1, token.by_column ? piece[i + 2] : piece[i + 1], piece[i + 3]);
     }
-    store_piece<Encoding::halves, std::uint16_t>(token, number, words);
+    if constexpr (E == Encoding::two_halves) {
+      ptx::store(token.piece<E>(number), words);
+      ptx::store(token.piece<E>(number) + sizeof(words), rests);
+    } else {
+      store_piece<E, std::uint16_t>(token, number, words);
+    }
   });
   return power_of_two(exponent - 15);  // which also halves the doubled trits
 }
@@ -255,8 +265,8 @@ BITMILL_DEVICE void round_token(const Rounding& from, const Token& token, std::b
   largest = combine_token(largest, token.team, ptx::threads(), scratch, larger);
 
   float scale = 1;
-  if constexpr (E == Encoding::halves) {
-    scale = write_halves(from, token, largest);
+  if constexpr (E == Encoding::halves || E == Encoding::two_halves) {
+    scale = write_halves<E>(from, token, largest);
   } else if constexpr (E != Encoding::floats) {
     scale = E == Encoding::planes || from.to_trits
                 ? write_trits<E>(from, token, largest, scratch + sizeof(Survivors))

@@ -21,6 +21,7 @@ constexpr unsigned expanding_threads = 256;
 __global__ void __launch_bounds__(expanding_threads)
     expand_trits(const std::byte* cells, const float* row_scales, std::size_t band_cells,
                  std::size_t count, Output out) {
+  take_turn();
   const std::size_t at =
       std::size_t{ptx::block_x()} * (expanding_threads / warp_lanes) + ptx::warp();
   if (at >= count) return;
@@ -69,6 +70,12 @@ class ResidentTrits final : public Resident {
         status = upload_form<ListForm>(planes, memory, form(Source::lists));
     }
     return status;
+  }
+
+  void load(KernelLoader& loader, const gpu::Target& /*target*/) const override {
+    loader.load(expand_trits);
+    for (const auto load_all : {load_rounding, load_streaming, load_tiled, load_reductions})
+      load_all(loader);
   }
 
   Status multiply(const Product& product) const override {

@@ -9,6 +9,7 @@
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/half.hpp"
+#include "forced.hpp"
 
 #ifdef BITMILL_EMULATED
 #include "harness/machine.hpp"
@@ -137,11 +138,14 @@ std::vector<float> multiply(const cuda::Weights& w, const std::vector<float>& x,
     in.write(narrowed(call.element, x));
   }
   return run_twice(m, w.rows(), call.misalign, [&](MatrixView<float> y) {
-    const auto plan = cuda::plan(w, m, call.element, call.options);
+    const auto plan = call.forced ? *call.forced : cuda::plan(w, m, call.element, call.options);
     if (!plan.ok()) return plan.status();
     const DeviceBytes workspace(call.misalign + plan->workspace_bytes);
     const cuda::Execution on{nullptr, workspace.span().subspan(call.misalign)};
-    const auto with = [&](auto view) { return cuda::matmul(on, view, w, y, call.options); };
+    const auto with = [&](auto view) {
+      return call.forced ? detail::cu::matmul_by(*plan, on, view, w, y, call.options)
+                         : cuda::matmul(on, view, w, y, call.options);
+    };
     if (call.element == gpu::Element::f32) return with(in.view<const float>());
     return call.element == gpu::Element::f16 ? with(in.view<const cuda::Half>())
                                              : with(in.view<const cuda::Bfloat16>());
@@ -177,7 +181,7 @@ void WithGpu::start(gpu::Sm sm) {
 #ifdef BITMILL_EMULATED
   harness::install(sm, multiprocessors());
 #else
-  // ./dev gpu sets it, so that it cannot pass by skipping everything.
+  // The card kit sets it, so that it cannot pass by skipping everything.
   if (std::getenv("BITMILL_REQUIRE_GPU") != nullptr) {
     ASSERT_OK(cuda::device_count().status());
   }

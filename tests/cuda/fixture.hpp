@@ -44,6 +44,7 @@ struct Call {
   gpu::Element element = gpu::Element::f32;  ///< X is rounded to it.
   /// Bytes by which X, Y and the workspace are off their alignment. Unless it is 0, rows have gaps.
   std::size_t misalign = 0;
+  const gpu::Plan* forced = nullptr;  ///< In place of the dispatcher's.
 };
 
 /// The values that X has once it is stored as `element`.

@@ -11,7 +11,7 @@ namespace kernel = detail::block_kernel;
 constexpr Target h100{Sm::sm90, 132, 232'448};
 
 constexpr Problem problem(Format format, std::size_t m, std::size_t n, std::size_t k,
-                          Activations activations = Activations::automatic) {
+                          Activations activations = Activations::int8) {
   return {{WeightKind::blocks, format, n, k}, m, Element::f32, {activations}};
 }
 

@@ -62,8 +62,17 @@ TEST(Dispatch, FallsBackFromWgmma) {
   EXPECT_EQ(tile_with(sm80, large), Bf16::tile_config(sm80, 4096, 4096, 4096));
   EXPECT_EQ(tile_with(sm90a, large, false).tile_n, 256U);
   EXPECT_EQ(tile_with(sm90a, dense(4096, 4097, 4096)).tile_n, 256U);
-  EXPECT_EQ(tile_with(sm90a, dense(4096, 4096, 4096, Format::F16)).tile_n, 256U);
   EXPECT_EQ(tile_with(sm90a, dense(16, 4096, 4096)).tile_m, 16U);
+}
+
+TEST(Dispatch, FillsTheCardWithWgmmaTiles) {
+  for (const Format format : {Format::BF16, Format::F16, Format::F32}) {
+    for (const std::size_t m : {128U, 256U, 512U, 4096U}) {  // below, memory sets the pace
+      const Plan plan = dispatch(h100, {hopper, {}, true}, dense(m, 4096, 4096, format));
+      EXPECT_EQ(plan.kernel, "dense/wgmma") << name(format) << ' ' << m;
+      EXPECT_GE(plan.grid.x, 128U) << name(format) << ' ' << m;
+    }
+  }
 }
 
 TEST(Dispatch, GivesANewerSmTheNearestPlanThatFits) {

@@ -33,7 +33,7 @@ TEST(TernaryPlan, FollowsTheActivationsAndM) {
   for (const SmFacts& facts : sm_table) {
     const Sm sm = facts.sm;
     SCOPED_TRACE(name(sm));
-    EXPECT_EQ(kernel(sm, 2, {}), "ternary/fma");
+    EXPECT_EQ(kernel(sm, 2, {}), "ternary/split_mma");
     EXPECT_EQ(kernel(sm, 3, {}), "ternary/f16_mma");
     EXPECT_EQ(kernel(sm, 2, {int8}), "ternary/dp4a");
     EXPECT_EQ(kernel(sm, 4096, {int8}), "ternary/int8_mma");

@@ -16,30 +16,31 @@ check_cuda() {
   build cuda bitmill_cuda bitmill_device_tests bitmill_layout_tests bitmill_bad_kernels \
     bitmill_bench_cuda bitmill_cuda_quickstart
   run_tests cuda --tests-regex '^(sass\.|cute\.|device\.RealRuntime|Packaging\.CudaComponent)'
-  tidy cuda 'cuda_bench\.cpp' 'driver_test\.cpp'
+  tidy cuda 'bench/cuda/.*\.cpp' 'driver_test\.cpp'
 }
 
-# Gathers in build/offline what `./dev gpu` needs on a machine that has no network.
+# pack_for_card SM leaves in build/card all that a machine with that card needs. The card's own code
+# comes with SM 75's PTX for a sample of the formats, which the tests also run.
 pack_for_card() {
-  local offline=$root/build/offline package
+  local kit=$root/build/card built=$root/build/gpu
   need libgtest-dev libbenchmark-dev
   need_cuda_tools
-  rm -rf "$offline" && mkdir -p "$offline"
-  cp -r "$root/build/cuda-tools/cutlass_library/source/include" "$offline"
-  for package in libgtest-dev libxsimd-dev libbenchmark-dev \
-    "$(dpkg-query -W -f '${Depends}' libbenchmark-dev | cut -d ' ' -f 1)"; do
-    (cd "$offline" && apt-get download -qq "$package" && dpkg -x ./*.deb . && rm ./*.deb)
-  done
-  echo "dev: copy build/offline along with the working tree"
+  settings=("-DCMAKE_CUDA_ARCHITECTURES=$1-real;75-virtual"
+    "-DBITMILL_CUDA_EXTRA_ARCHITECTURES=$1-real")
+  build gpu bitmill_device_tests bitmill_bench_cuda
+  rm -rf "$kit" && mkdir -p "$kit/data"
+  cp "$built/tests/cuda/bitmill_device_tests" "$built/bench/cuda/bitmill_bench_cuda" \
+    "$root/tools/card/run" "$kit"
+  cp -r "$root/tests/data/vectors" "$kit/data"
+  ldd "$kit/bitmill_bench_cuda" | awk '/libbenchmark/ { print $3 }' | xargs -r cp -t "$kit"
+  echo "dev: build/card holds $(du -sm "$kit" | cut -f 1) MiB; copy it to the card's machine" >&2
 }
 
-# It installs nothing. The card's own code comes with SM 75's PTX, which the tests also run.
 run_on_card() {
   local sm
   sm=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader --id=0 | tr -d .) ||
     { echo "dev: nvidia-smi finds no card" >&2 && return 1; }
   [[ $sm != 90 ]] || sm=90a
-  cmake -S "$root" --preset gpu -DCMAKE_CUDA_ARCHITECTURES="$sm-real;75-virtual"
-  build gpu bitmill_device_tests bitmill_bench_cuda
-  "$root/tools/run_on_card.sh" "$root/build/gpu" "$sm" "$@"
+  pack_for_card "$sm"
+  "$root/build/card/run" "$@"
 }

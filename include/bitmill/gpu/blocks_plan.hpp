@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <limits>
 #include <string_view>
 
 #include "bitmill/core/checked.hpp"
 #include "bitmill/gpu/blocks_shape.hpp"
 #include "bitmill/gpu/dense_plan.hpp"
+#include "bitmill/gpu/halves_plan.hpp"
 #include "bitmill/gpu/plan.hpp"
 
 namespace bitmill::detail {
@@ -86,16 +86,6 @@ struct BlockProblem {
     const std::size_t records = carver.take(tokens * units * shape.record.bytes);
     const std::size_t partials = carver.take(splits > 1 ? splits * m * n * sizeof(float) : 0);
     return {records, partials, carver.size()};
-  }
-};
-
-/// Keeps the cheapest of the plans that it is offered.
-struct Cheapest {
-  gpu::Plan plan;
-  double cost = (std::numeric_limits<double>::max)();
-
-  constexpr void offer(const gpu::Plan& candidate, double its_cost) {
-    if (its_cost < cost) *this = {candidate, its_cost};
   }
 };
 
@@ -224,6 +214,8 @@ constexpr gpu::Plan plan_blocks(const gpu::Target& target, const gpu::Problem& p
     return refuse("there is no such block format");
   const Activations wanted = problem.options.activations;
   if (wanted == Activations::ternary) return refuse("ternary activations need TernaryWeights");
+
+  if (wanted == Activations::automatic) return gpu_halves::plan_halves(target, problem);
 
   const BlockProblem p(problem);
   if (wanted != Activations::f32 && p.m > decode_above(target.sm) &&

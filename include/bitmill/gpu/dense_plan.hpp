@@ -2,10 +2,12 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <string_view>
 
 #include "bitmill/gpu/plan.hpp"
+#include "bitmill/gpu/rates.hpp"
 
 namespace bitmill::detail {
 
@@ -42,10 +44,19 @@ struct DenseStreaming {
   static constexpr unsigned step = warps * 32 * 8;  ///< Columns.
 };
 
-/// The one tile that CUTLASS is instantiated with. A warpgroup of four warps takes 64 rows.
-constexpr gpu::TileConfig wgmma_tile(gpu::Element element) {
-  return {128, 256, element == gpu::Element::f32 ? 32U : 64U, 16, 256, 4, true};
-}
+/// A tile that CUTLASS is instantiated with. The blocks of a cluster share their loads.
+struct WgmmaTile {
+  unsigned m, n, stages;
+  unsigned cluster_m, cluster_n;
+
+  /// A warpgroup of four warps takes 64 rows.
+  constexpr gpu::TileConfig config(gpu::Element element) const {
+    return {m, n, element == gpu::Element::f32 ? 32U : 64U, 16, n, stages, true};
+  }
+};
+
+inline constexpr std::array<WgmmaTile, 3> wgmma_tiles{
+    {{128, 256, 4, 2, 1}, {128, 128, 6, 1, 2}, {64, 128, 8, 1, 2}}};
 
 /// One more warpgroup feeds the two that multiply.
 inline constexpr unsigned wgmma_threads = 3 * 128;
@@ -81,15 +92,6 @@ constexpr unsigned dense_splits(const gpu::Target& target, const gpu::Problem& p
       long_k_splits(m, w.n, w.k), (std::min)({filling, worthwhile, std::size_t{32}})));
 }
 
-/// TMA needs rows of Y that start at multiples of 16 bytes, and CUTLASS has no kernel here for F16.
-constexpr bool suits_wgmma(const gpu::Target& target, const gpu::Problem& problem) {
-  const auto& [w, m, element, options] = problem;
-  const gpu::TileConfig tile = wgmma_tile(dense_element(w.format));
-  return target.cutlass && target.shared_bytes >= gpu::facts(gpu::Sm::sm90a).shared_bytes &&
-         w.format != Format::F16 && w.n % 4 == 0 && m > 64 &&
-         tile.tiles(m, w.n) >= target.multiprocessors / 3 && long_k_splits(m, w.n, w.k) == 1;
-}
-
 /// Adds the grid and the workspace to a plan that has its tile.
 constexpr gpu::Plan with_grid(gpu::Plan plan, const gpu::Target& target,
                               const gpu::Problem& problem) {
@@ -99,6 +101,19 @@ constexpr gpu::Plan with_grid(gpu::Plan plan, const gpu::Target& target,
   plan.grid = {static_cast<unsigned>(tiles), plan.tile.split_k};
   plan.workspace_bytes = dense_workspace(problem, plan.tile).bytes;
   return plan;
+}
+
+/// One tile of the ladder.
+constexpr gpu::Plan plan_dense_rung(const gpu::Target& target, const gpu::Problem& problem,
+                                    unsigned rung) {
+  const TileLadder& ladder = dense_tiles(dense_element(problem.w.format));
+  const gpu::TileConfig& tile = ladder.rungs[rung].tile;
+  return with_grid({.kernel = tile.use_tensor_core ? dense_kernel::mma : dense_kernel::cores,
+                    .variant = rung,
+                    .tile = tile,
+                    .threads = tile.threads(),
+                    .shared_bytes = tile.shared_bytes(ladder.element_bytes)},
+                   target, problem);
 }
 
 constexpr gpu::Plan plan_without_wgmma(const gpu::Target& target, const gpu::Problem& problem) {
@@ -114,33 +129,66 @@ constexpr gpu::Plan plan_without_wgmma(const gpu::Target& target, const gpu::Pro
   }
   const TileLadder& ladder = dense_tiles(dense_element(w.format));
   const auto rung = ladder.choose(target.sm, m, w.n, target.multiprocessors, target.shared_bytes);
-  if (!rung) return refuse("no tile fits in shared memory");
-  const gpu::TileConfig& tile = ladder.rungs[*rung].tile;
-  return with_grid({.kernel = tile.use_tensor_core ? dense_kernel::mma : dense_kernel::cores,
-                    .variant = *rung,
+  return rung ? plan_dense_rung(target, problem, *rung) : refuse("no tile fits in shared memory");
+}
+
+/// TMA needs rows of Y, or of its partial sums, that start at multiples of 16 bytes.
+constexpr bool suits_wgmma(const gpu::Target& target, const gpu::Problem& problem) {
+  const auto& [w, m, element, options] = problem;
+  return target.cutlass && target.shared_bytes >= gpu::facts(gpu::Sm::sm90a).shared_bytes &&
+         w.n % 4 == 0 && m > DenseStreaming::max_tokens && long_k_splits(m, w.n, w.k) == 1;
+}
+
+/// In microseconds. A step is 128 bytes of K, which the tensor cores or L2 set the pace for.
+constexpr double wgmma_cost(const gpu::Problem& problem, const gpu::TileConfig& tile,
+                            std::size_t turns) {
+  const gpu::WeightTraits& w = problem.w;
+  const double step = (std::max)(tile.tile_m * tile.tile_n / 32.0 / gpu_rates::cycles,
+                                 (tile.tile_m + tile.tile_n) * 96.0 / gpu_rates::fetched_bytes);
+  const double looping =
+      static_cast<double>(turns * ceil_div(w.k, std::size_t{tile.tile_k} * tile.split_k)) * step;
+  const double reading =
+      static_cast<double>(w.n * dense_pitch(w.format, w.k)) / gpu_rates::memory_bytes;
+  return 2 * gpu_rates::dependent_launch + (std::max)(looping, reading) + 0.1 * looping +
+         gpu_rates::adding(problem, tile.split_k);
+}
+
+/// Offers each tile, and where those are too few for the card, K in equal parts as well.
+template <class Offers>
+constexpr void offer_wgmma(const gpu::Target& target, const gpu::Problem& problem, Offers& offers) {
+  // That plan runs instead if Y is not aligned.
+  const std::size_t fallback = plan_without_wgmma(target, problem).workspace_bytes;
+  for (unsigned variant = 0; variant < wgmma_tiles.size(); ++variant) {
+    const WgmmaTile& shape = wgmma_tiles[variant];
+    gpu::TileConfig tile = shape.config(dense_element(problem.w.format));
+    const std::size_t tiles = round_up(ceil_div(problem.m, shape.m), shape.cluster_m) *
+                              round_up(ceil_div(problem.w.n, shape.n), shape.cluster_n);
+    if (tiles > gpu::Grid::max_x) continue;
+    do {
+      // Its blocks stay for tile after tile, and its epilogue takes the shared memory that is left.
+      const std::size_t blocks = tiles * tile.split_k;
+      offers.offer({.kernel = dense_kernel::wgmma,
+                    .variant = variant,
                     .tile = tile,
-                    .threads = tile.threads(),
-                    .shared_bytes = tile.shared_bytes(ladder.element_bytes)},
-                   target, problem);
+                    .grid = {static_cast<unsigned>((std::min)(blocks, target.multiprocessors))},
+                    .threads = wgmma_threads,
+                    .shared_bytes = target.shared_bytes,
+                    .workspace_bytes = (std::max)(dense_workspace(problem, tile).bytes, fallback)},
+                   wgmma_cost(problem, tile, ceil_div(blocks, target.multiprocessors)));
+      tile.split_k *= 2;
+    } while (tiles * tile.split_k <= target.multiprocessors &&
+             problem.w.k % (std::size_t{4} * tile.tile_k * tile.split_k) == 0);
+  }
 }
 
 constexpr gpu::Plan plan_dense(const gpu::Target& target, const gpu::Problem& problem) {
   if (!is_dense(problem.w.format)) return refuse("dense weights are F32, F16 or BF16");
   if (problem.options.activations == Activations::ternary)
     return refuse("float weights take no ternary activations");
-  const gpu::Plan plain = plan_without_wgmma(target, problem);
-  if (!plain.ok() || !suits_wgmma(target, problem)) return plain;
-
-  // Its blocks stay for tile after tile, and its epilogue takes the shared memory that is left.
-  const gpu::TileConfig tile = wgmma_tile(dense_element(problem.w.format));
-  gpu::Plan plan = with_grid({.kernel = dense_kernel::wgmma,
-                              .tile = tile,
-                              .threads = wgmma_threads,
-                              .shared_bytes = target.shared_bytes},
-                             target, problem);
-  plan.grid.x = (std::min)(plan.grid.x, static_cast<unsigned>(target.multiprocessors));
-  plan.workspace_bytes = plain.workspace_bytes;  // which runs instead if Y is not aligned
-  return plan;
+  Cheapest best{plan_without_wgmma(target, problem)};
+  if (best.plan.ok() && suits_wgmma(target, problem) && problem.m > 16)
+    offer_wgmma(target, problem, best);
+  return best.plan;
 }
 
 }  // namespace bitmill::detail

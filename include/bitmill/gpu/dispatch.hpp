@@ -48,12 +48,10 @@ constexpr Plan dispatch(const Target& target, const Problem& problem) {
   if (const auto flaw = detail::flaw_of(problem); !flaw.empty()) return detail::refuse(flaw);
   if (problem.m == 0 || problem.w.n == 0 || problem.w.k == 0) return {.kernel = "none"};
 
-  Plan plan = detail::plan_family(target, problem);
+  const Plan plan = detail::plan_family(target, problem);
   if (plan.ok() && plan.shared_bytes > target.shared_bytes)
     return detail::refuse("no kernel fits in shared memory");
-  // Room to align it, so that the caller need not.
-  if (plan.workspace_bytes != 0) plan.workspace_bytes += detail::workspace_alignment - 1;
-  return plan;
+  return detail::with_alignment_room(plan);
 }
 
 constexpr Plan dispatch(const DeviceInfo& device, const Build& build, const Problem& problem) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 #include <string_view>
 
 #include "bitmill/core/checked.hpp"
@@ -68,7 +69,23 @@ namespace detail {
 
 constexpr gpu::Plan refuse(std::string_view why) { return {.refusal = why}; }
 
+/// Keeps the cheapest of the plans that it is offered.
+struct Cheapest {
+  gpu::Plan plan;
+  double cost = (std::numeric_limits<double>::max)();
+
+  constexpr void offer(const gpu::Plan& candidate, double its_cost) {
+    if (its_cost < cost) *this = {candidate, its_cost};
+  }
+};
+
 inline constexpr std::size_t workspace_alignment = 256;
+
+/// Adds room to align the workspace, so that the caller need not.
+constexpr gpu::Plan with_alignment_room(gpu::Plan plan) {
+  if (plan.workspace_bytes != 0) plan.workspace_bytes += workspace_alignment - 1;
+  return plan;
+}
 
 /// Lays buffers out in a workspace, one after the other.
 class Carver {

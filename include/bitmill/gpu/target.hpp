@@ -22,7 +22,7 @@ struct DeviceInfo {
 struct Build {
   std::span<const Sm> machine_code = {};
   std::span<const Sm> ptx = {};
-  bool cutlass = false;  ///< Whether the code for `sm90a` has the wgmma kernels.
+  bool cutlass = false;  ///< Whether the code for `sm90a` has CUTLASS's dense kernels.
 };
 
 struct Target {
@@ -31,6 +31,8 @@ struct Target {
   std::size_t shared_bytes = 0;
   bool native_bit_mma = false;
   bool cutlass = false;
+  bool wgmma = false;
+  bool overlaps_launches = false;  ///< A kernel may start while the one before it finishes.
 };
 
 /// Chooses as the driver does: the newest machine code that the device runs, or else the newest PTX
@@ -53,10 +55,13 @@ constexpr std::optional<Target> target_for(const DeviceInfo& device, const Build
 
   // The table holds a device that overstates its shared memory to what its SM is known to have.
   const SmFacts& hardware = facts(*nearest_sm(device.capability));
-  return Target{facts(*code).sm, std::clamp<std::size_t>(device.multiprocessors, 1, 65'536),
+  return Target{facts(*code).sm,
+                std::clamp<std::size_t>(device.multiprocessors, 1, 65'536),
                 (std::min)(device.shared_bytes, hardware.shared_bytes),
                 facts(*code).native_bit_mma() && hardware.native_bit_mma(),
-                facts(*code).wgmma() && build.cutlass};
+                facts(*code).wgmma() && build.cutlass,
+                facts(*code).wgmma(),
+                facts(*code).capability >= 90};
 }
 
 }  // namespace gpu
@@ -67,9 +72,13 @@ namespace detail {
 constexpr std::optional<gpu::Target> posing_as(const gpu::Target& real, gpu::Sm sm) {
   const gpu::SmFacts& other = facts(sm);
   if (other.float_mma() && !facts(real.sm).float_mma()) return std::nullopt;
-  return gpu::Target{other.sm, real.multiprocessors,
+  return gpu::Target{other.sm,
+                     real.multiprocessors,
                      (std::min)(real.shared_bytes, other.shared_bytes),
-                     real.native_bit_mma && other.native_bit_mma(), real.cutlass && other.wgmma()};
+                     real.native_bit_mma && other.native_bit_mma(),
+                     real.cutlass && other.wgmma(),
+                     real.wgmma && other.wgmma(),
+                     real.overlaps_launches && other.capability >= 90};
 }
 
 }  // namespace detail

@@ -33,8 +33,8 @@ inline constexpr std::size_t max_summed_cells = 2048;
 /// The form of the weights that a kernel reads.
 enum class Source { dense, tiles, lists };
 
-/// The form of X that it reads.
-enum class Encoding { planes, bytes, halves, floats };
+/// The form of X that it reads. In `two_halves` each value is the sum of a half and a smaller one.
+enum class Encoding { planes, bytes, halves, floats, two_halves };
 
 constexpr unsigned bits_of(Encoding encoding) {
   return encoding == Encoding::planes   ? 2
@@ -91,7 +91,7 @@ struct Kernel {
 inline constexpr auto kernels = [] {
   using enum Source;
   using enum Encoding;
-  return std::to_array<Kernel>({
+  return std::array<Kernel, 33>{{
       {"ternary/popc", dense, planes, 1},
       {"ternary/popc", dense, planes, 2},
       {"ternary/bit_mma", dense, planes, 64, 128, 32, 4},
@@ -105,8 +105,8 @@ inline constexpr auto kernels = [] {
       {"ternary/int8_mma", dense, bytes, 64, 128, 32, 4},
       {"ternary/int8_mma", dense, bytes, 128, 256, 64, 4},
 
-      {"ternary/fma", dense, floats, 1},
-      {"ternary/fma", dense, floats, 2},
+      {"ternary/split_mma", dense, two_halves, 1},
+      {"ternary/split_mma", dense, two_halves, 2},
       {"ternary/f16_mma", dense, halves, 8},
       {"ternary/f16_mma", dense, halves, 16},
       {"ternary/f16_mma", dense, halves, 32, 128, 32, 4},
@@ -120,8 +120,8 @@ inline constexpr auto kernels = [] {
       {"ternary/skipping_int8_mma", tiles, bytes, 32},
       {"ternary/skipping_int8_mma", tiles, bytes, 64},
 
-      {"ternary/skipping_fma", tiles, floats, 1},
-      {"ternary/skipping_fma", tiles, floats, 2},
+      {"ternary/skipping_split_mma", tiles, two_halves, 1},
+      {"ternary/skipping_split_mma", tiles, two_halves, 2},
       {"ternary/skipping_f16_mma", tiles, halves, 8},
       {"ternary/skipping_f16_mma", tiles, halves, 16},
       {"ternary/skipping_f16_mma", tiles, halves, 32},
@@ -130,7 +130,7 @@ inline constexpr auto kernels = [] {
       {"ternary/int8_lists", lists, bytes, 16},
       {"ternary/f32_lists", lists, floats, 1},
       {"ternary/f16_lists", lists, halves, 8},
-  });
+  }};
 }();
 
 static_assert(std::all_of(kernels.begin(), kernels.end(), [](const Kernel& kernel) {

@@ -107,6 +107,11 @@ class Planner {
     return room < RoundingLaunch::shared_bytes ? no_room() : widest(source, encoding, false, room);
   }
 
+  /// The launch of one kernel of the table.
+  constexpr gpu::Plan shaped(unsigned variant, std::size_t room) const {
+    return kernels[variant].tiled() ? tiled(variant) : streaming(variant, room);
+  }
+
  private:
   static constexpr gpu::Plan no_room() {
     return refuse("no ternary kernel of that kind fits in the device's shared memory");
@@ -122,7 +127,7 @@ class Planner {
         continue;
       if (best.ok() && kernel.tokens > best.tile.tile_m && best.tile.tile_m >= problem_.m) break;
       if (best.ok() && best.tile.tile_m >= 64 && !has_full_waves(kernel)) break;
-      const gpu::Plan plan = kernel.tiled() ? tiled(variant) : streaming(variant, room);
+      const gpu::Plan plan = shaped(variant, room);
       if (plan.ok() ? plan.shared_bytes <= room : !best.ok()) best = plan;
     }
     return best;
@@ -242,6 +247,8 @@ constexpr gpu::Plan plan_source(const gpu::Target& target, const gpu::Problem& p
       planner.unfused(source, activations == Activations::f32 ? Encoding::halves : Encoding::bytes);
   const bool too_long = source != Source::lists && problem.m * problem.w.k > max_fused_values;
   if (problem.m > 2 || too_long || (unfused.ok() && unfused.tile.split_k > 1)) return unfused;
+  if (source == Source::lists && fused_encoding == Encoding::two_halves)
+    fused_encoding = Encoding::floats;  // lists add on CUDA cores
   const gpu::Plan fused = planner.fused(source, fused_encoding, target.shared_bytes / 2);
   return fused.ok() ? fused : unfused;
 }
@@ -262,7 +269,7 @@ constexpr gpu::Plan plan_ternary(const gpu::Target& target, const gpu::Problem& 
                                       ? Activations::f32
                                       : problem.options.activations;
   const bool trits = activations == Activations::ternary;
-  const Encoding plain = activations == Activations::f32 ? Encoding::floats : Encoding::bytes;
+  const Encoding plain = activations == Activations::f32 ? Encoding::two_halves : Encoding::bytes;
   const auto from = [&](Source source, Encoding fused_encoding) {
     return plan_source(target, problem, activations, source, fused_encoding);
   };

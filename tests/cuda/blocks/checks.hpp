@@ -7,6 +7,8 @@
 #include "codecs.hpp"
 #include "cpu/reference.hpp"
 #include "cuda/fixture.hpp"
+#include "forced.hpp"
+#include "rivals.hpp"
 
 namespace bitmill::support {
 
@@ -16,7 +18,11 @@ namespace kernel = detail::block_kernel;
 inline constexpr std::array some_formats{Format::Q4_0,   Format::Q4_1, Format::Q4_K, Format::Q6_K,
                                          Format::IQ2_XS, Format::Q2_0, Format::NVFP4};
 
+inline constexpr Call int8_call{.options = {Activations::int8}};
 inline constexpr Call exact_call{.options = {Activations::f32}};
+
+/// A quarter of what rounding Gaussian X to 8 bits would need.
+inline constexpr double half_tolerance = 0x1p-8;
 
 /// Weights on both sides.
 class Matrix {
@@ -45,14 +51,25 @@ class Matrix {
     return planned.ok() ? *planned : gpu::Plan{};
   }
 
+  /// All that the planner of the half-precision kernels weighs, however slow.
+  std::vector<gpu::Plan> every_half_plan(const gpu::Target& target, std::size_t m) const {
+    detail::cu::AllOffers offers;
+    const gpu::Problem problem{detail::cu::traits_of(uploaded_), m};
+    detail::gpu_halves::Planner(target, problem, offers).offer_all();
+    return offers.within(INFINITY);
+  }
+
   /// Whether the product with random X is the CPU's, but for the order of its floating-point sums.
-  /// Through BF16, each term is off by two roundings to 8 bits instead.
+  /// Through BF16, each term is off by two roundings to 8 bits instead, and through halves by a few
+  /// to 11 bits.
   testing::AssertionResult multiplies(std::size_t m, const Call& call = {}) const {
     const std::size_t k = view_.cols;
     const std::vector<float> x = rounded_to(call.element, activations(m));
     const std::vector<float> y = multiply(uploaded_, x, m, call);
     auto result =
-        plan(m, call).kernel == kernel::decoded
+        call.options.activations == Activations::automatic
+            ? is_product(y, x, values(), k, half_tolerance)
+        : plan(m, call).kernel == kernel::decoded
             ? is_product(y, x, values(), k, 0x1p-6)
             : matches(y, reference::multiply({x.data(), m, k}, view_, call.options.activations));
     return result << " for " << name(view_.format) << ", " << m << " x " << view_.rows << " x "

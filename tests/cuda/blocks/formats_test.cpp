@@ -1,4 +1,6 @@
 // Every block format in the registry, and a few of them on every SM.
+#include <set>
+
 #include "cuda/blocks/checks.hpp"
 
 namespace bitmill::support {
@@ -14,15 +16,15 @@ std::vector<FormatInfo> block_formats() {
 
 class BlockFormat : public WithGpu, public testing::WithParamInterface<FormatInfo> {
  protected:
-  void SetUp() override { start(sm90_or_older()); }
+  void SetUp() override { start(hopper_or_older()); }
 
   /// Code for SM 75 cannot follow the plans of a later one.
-  static gpu::Sm sm90_or_older() {
+  static gpu::Sm hopper_or_older() {
 #ifndef BITMILL_EMULATED
     const auto real = cuda::Device::open();
     if (real.ok() && real->target().sm == gpu::Sm::sm75) return gpu::Sm::sm75;
 #endif
-    return gpu::Sm::sm90;
+    return gpu::Sm::sm90a;
   }
 
   /// It ends within a panel, within a warp's rows and, for short blocks, within a unit. Its rows
@@ -57,8 +59,25 @@ TEST_P(BlockFormat, DequantizesToTheValuesOfGgml) {
 TEST_P(BlockFormat, MultipliesRoundedActivations) {
   const Matrix w = ragged();
   for (const std::size_t m : {1U, 2U, 3U, 4U, 5U, 16U, 35U}) {
-    EXPECT_EQ(w.plan(m).kernel, m <= 4 ? kernel::dp4a : kernel::mma);
-    EXPECT_TRUE(w.multiplies(m));
+    EXPECT_EQ(w.plan(m, int8_call).kernel, m <= 4 ? kernel::dp4a : kernel::mma);
+    EXPECT_TRUE(w.multiplies(m, int8_call));
+  }
+}
+
+TEST_P(BlockFormat, MultipliesHalvesOnEveryKernel) {
+  const Matrix w = ragged();
+  EXPECT_TRUE(w.multiplies(1));
+  for (const gpu::Sm sm : {gpu::Sm::sm80, gpu::Sm::sm90a}) {
+    const auto target = detail::posing_as(device().target(), sm).value_or(device().target());
+    std::set<std::pair<std::string_view, unsigned>> seen;
+    for (const std::size_t m : {7U, 19U, 35U, 67U, 131U}) {
+      for (const gpu::Plan& plan : w.every_half_plan(target, m)) {
+        if (seen.emplace(plan.kernel, plan.tile.tile_m).second) {
+          EXPECT_TRUE(w.multiplies(m, {.forced = &plan})) << plan.kernel << ' ' << plan.tile.tile_m;
+        }
+      }
+    }
+    EXPECT_EQ(seen.size(), target.wgmma ? 7U : 4U);
   }
 }
 
@@ -67,9 +86,9 @@ TEST_P(BlockFormat, MultipliesUnroundedActivations) {
   for (const std::size_t m : {1U, 3U, 9U}) EXPECT_TRUE(w.multiplies(m, exact_call));
 }
 
-TEST_P(BlockFormat, TakesNoMoreMemoryThanTheFile) {
+TEST_P(BlockFormat, TakesTheBytesOfTheFileAndAFloatARow) {
   const Matrix w(device(), GetParam().format, 16, 1024);
-  EXPECT_EQ(w.uploaded().memory_bytes(), w.view().bytes.size());
+  EXPECT_EQ(w.uploaded().memory_bytes(), w.view().bytes.size() + 16 * sizeof(float));
 }
 
 INSTANTIATE_TEST_SUITE_P(, BlockFormat, testing::ValuesIn(block_formats()),
@@ -81,7 +100,10 @@ TEST_P(BlocksOnEverySm, Multiply) {
   for (const Format format : some_formats) {
     const Matrix w(device(), format, 37, 768);
     EXPECT_TRUE(same_bits(dequantized(w.uploaded()), w.values())) << name(format);
-    for (const std::size_t m : {1U, 4U, 9U, 20U}) EXPECT_TRUE(w.multiplies(m));
+    for (const std::size_t m : {1U, 4U, 9U, 20U}) {
+      EXPECT_TRUE(w.multiplies(m));
+      EXPECT_TRUE(w.multiplies(m, int8_call));
+    }
   }
 }
 
@@ -89,7 +111,8 @@ TEST_P(BlocksOnEverySm, MultiplyManyTokens) {
   const bool decodes = detail::decode_above(GetParam()) < 259;
   for (const Format format : {Format::Q4_K, Format::Q2_0}) {
     const Matrix w(device(), format, 37, 256 + format_info(format)->block_weights);
-    EXPECT_EQ(w.plan(259).kernel, decodes ? kernel::decoded : kernel::mma);
+    EXPECT_EQ(w.plan(259, int8_call).kernel, decodes ? kernel::decoded : kernel::mma);
+    EXPECT_TRUE(w.multiplies(259, int8_call));
     EXPECT_TRUE(w.multiplies(259));
   }
 }

@@ -14,7 +14,10 @@ using BlockShapes = OnGpu;
 TEST_P(BlockShapes, RaggedEdges) {
   for (const std::size_t n : {1U, 7U, 9U, 17U}) {
     const Matrix w(device(), Format::Q5_0, n, 288);
-    for (const std::size_t m : {1U, 17U, 33U}) EXPECT_TRUE(w.multiplies(m, {.misalign = 4}));
+    for (const std::size_t m : {1U, 17U, 33U}) {
+      EXPECT_TRUE(w.multiplies(m, {.misalign = 4}));
+      EXPECT_TRUE(w.multiplies(m, {.options = {Activations::int8}, .misalign = 4}));
+    }
   }
 }
 
@@ -22,8 +25,10 @@ TEST_P(BlockShapes, EveryTypeOfXAtAnyAlignment) {
   const Matrix w(device(), Format::Q4_1, 11, 160);
   for (const Element element : {Element::f32, Element::f16, Element::bf16}) {
     for (const std::size_t misalign : {0U, 1U}) {
-      for (const std::size_t m : {2U, 7U, 257U})
+      for (const std::size_t m : {2U, 7U, 257U}) {
         EXPECT_TRUE(w.multiplies(m, {.element = element, .misalign = misalign}));
+        EXPECT_TRUE(w.multiplies(m, {{Activations::int8}, element, misalign}));
+      }
       EXPECT_TRUE(w.multiplies(2, {{Activations::f32}, element, misalign}));
     }
   }
@@ -31,7 +36,8 @@ TEST_P(BlockShapes, EveryTypeOfXAtAnyAlignment) {
 
 TEST_P(BlockShapes, LongRowsAreSplit) {
   const Matrix w(device(), Format::Q4_K, 9, 65536 + 256);
-  for (const Call& call : {Call{}, exact_call}) {
+  EXPECT_TRUE(w.multiplies(4));
+  for (const Call& call : {int8_call, exact_call}) {
     const gpu::Plan plan = w.plan(4, call);
     EXPECT_EQ(plan.kernel, kernel::mma) << "these tokens do not fit the dp4a kernel";
     EXPECT_GT(plan.tile.split_k, 1U);
@@ -55,28 +61,33 @@ TEST_P(BlockShapes, RowsOfI2SThatStartWithinABlock) {
     EXPECT_TRUE(same_bits(dequantized(w.uploaded()), w.values())) << k;
     for (const std::size_t m : {1U, 6U, 257U}) {
       const std::vector<float> x = unroundable(m, k);
-      EXPECT_TRUE(is_product(multiply(w.uploaded(), x, m), x, w.values(), k, 0)) << m << " x " << k;
+      for (const Call& call : {Call{}, int8_call}) {
+        EXPECT_TRUE(is_product(multiply(w.uploaded(), x, m, call), x, w.values(), k, 0))
+            << m << " x " << k;
+      }
     }
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, BlockShapes, sms({Sm::sm75, Sm::sm90}), sm_name);
+INSTANTIATE_TEST_SUITE_P(, BlockShapes, sms({Sm::sm75, Sm::sm90a}), sm_name);
 
 using LargeBlockShapes = OnGpu;
 
 TEST_P(LargeBlockShapes, AVocabularyOfRows) {
   const Matrix w(device(), Format::Q8_0, 151669, 32);  // more than one upload's worth, too
-  EXPECT_TRUE(w.multiplies(1));
-  EXPECT_TRUE(w.multiplies(5));
+  for (const Call& call : {Call{}, int8_call}) {
+    EXPECT_TRUE(w.multiplies(1, call));
+    EXPECT_TRUE(w.multiplies(5, call));
+  }
 }
 
 TEST_P(LargeBlockShapes, XIsRoundedByTheKernelOrBeforeIt) {
   if (device().target().shared_bytes < 166'912) GTEST_SKIP() << "X needs more shared memory";
   for (const Format format : {Format::Q4_K, Format::Q2_0}) {
     const Matrix w(device(), format, 23, 12288);
-    EXPECT_EQ(w.plan(1).workspace_bytes, 0U);
-    EXPECT_TRUE(w.multiplies(1));
-    for (const auto& [m, call] : {std::pair{3U, Call{}}, {1U, exact_call}}) {
+    EXPECT_EQ(w.plan(1, int8_call).workspace_bytes, 0U);
+    EXPECT_TRUE(w.multiplies(1, int8_call));
+    for (const auto& [m, call] : {std::pair{3U, int8_call}, {1U, exact_call}}) {
       EXPECT_EQ(w.plan(m, call).kernel, kernel::dp4a);
       EXPECT_GT(w.plan(m, call).workspace_bytes, 0U);
       EXPECT_TRUE(w.multiplies(m, call));
@@ -91,8 +102,8 @@ TEST_P(LargeBlockShapes, EveryArrangementOfWarps) {
   for (const std::size_t n : {32 * count - 3, 64 * count - 3, 128 * count - 35, 384 * count}) {
     const Matrix w(device(), Format::Q4_0, n, n < 384 * count ? 1184 : 288);
     for (const std::size_t m : {1U, 3U, 6U, 18U}) {
-      EXPECT_TRUE(w.multiplies(m));
-      if (const gpu::TileConfig tile = w.plan(m).tile; tile.use_tensor_core) {
+      EXPECT_TRUE(w.multiplies(m, int8_call));
+      if (const gpu::TileConfig tile = w.plan(m, int8_call).tile; tile.use_tensor_core) {
         rows.insert(tile.tile_n);
         several_slots.insert(tile.tile_k > 128);
       }
@@ -112,9 +123,9 @@ TEST_P(BlocksOnOneMultiprocessor, DecodeInBands) {
   if (device().target().multiprocessors != 1)
     GTEST_SKIP() << "the bands of this card are too large";
   const Matrix w(device(), Format::Q4_K, 4133, 256);
-  EXPECT_EQ(w.plan(257).kernel, kernel::decoded);
-  EXPECT_LT(w.plan(257).workspace_bytes, 4133U * 256 * 2);
-  EXPECT_TRUE(w.multiplies(257));
+  EXPECT_EQ(w.plan(257, int8_call).kernel, kernel::decoded);
+  EXPECT_LT(w.plan(257, int8_call).workspace_bytes, 4133U * 256 * 2);
+  EXPECT_TRUE(w.multiplies(257, int8_call));
 }
 
 INSTANTIATE_TEST_SUITE_P(, BlocksOnOneMultiprocessor, sms({Sm::sm80}), sm_name);

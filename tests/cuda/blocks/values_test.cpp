@@ -22,9 +22,10 @@ class BlockValues : public OnGpu {
     return {device(), bytes, {format, {}, 1, blocks * info.block_weights}};
   }
 
-  /// With activations that are all `value`, on the dp4a kernel and both mma kernels.
-  static void expect(const Matrix& w, float value, float answer) {
-    for (const Call& call : {Call{}, exact_call}) {
+  /// With activations that are all `value`, on each kind of kernel.
+  static void expect(const Matrix& w, float value, float answer,
+                     const std::vector<Call>& calls = {{}, int8_call, exact_call}) {
+    for (const Call& call : calls) {
       for (const std::size_t m : {1U, 5U, 17U}) {
         const std::vector<float> x(m * w.view().cols, value);
         EXPECT_EQ(multiply(w.uploaded(), x, m, call), std::vector(m, answer))
@@ -70,7 +71,7 @@ TEST_P(BlockValues, TheOrderAndTrailerOfI2S) {
   const Matrix w(device(), tensor, {Format::I2_S, {}, 1, 128});
   std::vector<float> x(128);
   x[32] = 127;
-  for (const Call& call : {Call{}, exact_call})
+  for (const Call& call : {Call{}, int8_call, exact_call})
     EXPECT_EQ(multiply(w.uploaded(), x, 1, call), std::vector{63.5F});
 }
 
@@ -79,8 +80,10 @@ TEST_P(BlockValues, EmptyBlocks) {
     std::vector<std::byte> empty(18);
     ASSERT_OK(quantize({std::vector(32, value).data(), 1, 32}, Format::Q4_0, empty));
     expect({device(), empty, {Format::Q4_0, {}, 1, 32}}, 127, 0);
-    expect(row_of(Format::Q4_0, 1, 0x99, {half_one}), value, 0);
+    expect(row_of(Format::Q4_0, 1, 0x99, {half_one}), value, 0, {int8_call, exact_call});
   }
+  for (const float value : {0.0F, -0.0F, 0x1p-127F})
+    expect(row_of(Format::Q4_0, 1, 0x99, {half_one}), value, 32 * value, {Call{}});
 }
 
 TEST_P(BlockValues, UnroundedActivationsKeepEveryBit) {
@@ -107,7 +110,13 @@ TEST_P(BlockValues, ANonFiniteActivationSpoilsOnlyItsRow) {
   using Limits = std::numeric_limits<float>;
   for (const Format format : {Format::Q4_0, Format::Q4_K}) {
     const Matrix w(device(), format, n, k);
-    for (const auto& [m, call] : {std::pair{3U, Call{}}, {19U, {}}, {257U, {}}, {3U, exact_call}}) {
+    for (const auto& [m, call] : {std::pair{3U, Call{}},
+                                  {19U, {}},
+                                  {257U, {}},
+                                  {3U, int8_call},
+                                  {19U, int8_call},
+                                  {257U, int8_call},
+                                  {3U, exact_call}}) {
       std::vector<float> x = random_floats(m * k, 5);
       const std::vector<float> clean = multiply(w.uploaded(), x, m, call);
       for (const float bad : {Limits::quiet_NaN(), -Limits::infinity()}) {
@@ -129,7 +138,7 @@ TEST_P(BlockValues, Refusals) {
                       {"TernaryWeights"}, StatusCode::unsupported));
 }
 
-INSTANTIATE_TEST_SUITE_P(, BlockValues, sms({gpu::Sm::sm75, gpu::Sm::sm90}), sm_name);
+INSTANTIATE_TEST_SUITE_P(, BlockValues, sms({gpu::Sm::sm75, gpu::Sm::sm90a}), sm_name);
 
 }  // namespace
 }  // namespace bitmill::support

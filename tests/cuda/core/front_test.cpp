@@ -3,7 +3,7 @@
 
 #include "cuda/fixture.hpp"
 
-namespace bitmill {
+namespace bitmill::front_test {
 namespace {
 
 using support::DeviceBytes;
@@ -108,6 +108,11 @@ TEST_P(FrontDoor, ChecksWeightsBeforeUploading) {
   EXPECT_TRUE(refused(status(Format::Q4_K, 288), {"288", "256"}));
   EXPECT_TRUE(refused(status(Format::F32, 26), {"104", "100"}));
   EXPECT_TRUE(refused(status(Format{200}, 32), {"200"}, StatusCode::unsupported));
+  const std::array scales{1.0F, 2.0F};
+  const WeightsView stack{
+      .format = Format::Q8_0, .bytes = bytes, .rows = 2, .cols = 32, .expert_scales = scales};
+  EXPECT_TRUE(refused(cuda::Weights::upload(device(), stack).status(), {"2 experts"},
+                      StatusCode::unsupported));
 }
 
 TEST_P(FrontDoor, TakesEmptyProblems) {
@@ -144,4 +149,4 @@ INSTANTIATE_TEST_SUITE_P(, FrontDoor, support::sms({gpu::Sm::sm75, gpu::Sm::sm90
                          support::sm_name);
 
 }  // namespace
-}  // namespace bitmill
+}  // namespace bitmill::front_test

@@ -6,7 +6,9 @@
 #include <cute/atom/copy_traits_sm75.hpp>
 #include <cute/atom/mma_traits_sm75.hpp>
 #include <cute/atom/mma_traits_sm80.hpp>
+#include <cute/atom/mma_traits_sm90_gmma.hpp>
 
+#include "cuda/harness/hopper_models.hpp"
 #include "cuda/harness/warp_models.hpp"
 
 namespace bitmill::harness {
@@ -43,6 +45,35 @@ TYPED_TEST(MmaLayouts, MatchCute) {
       rows, packed, [](unsigned lane, unsigned i) { return a_cell(lane, i, rows / 8); });
   expect_layout<typename Traits::BLayout>(8, packed, b_cell);
   expect_layout<typename Traits::CLayout>(rows, 1, c_cell);
+}
+
+TEST(WgmmaLayouts, AreThoseOfAnMmaForEachWarpAndEightColumns) {
+  using Traits = cute::MMA_Traits<
+      cute::SM90_64x16x16_F32F16F16_RS<cute::GMMA::Major::K, cute::GMMA::Major::K>>;
+  for (unsigned thread = 0; thread < 128; ++thread) {
+    const unsigned top = thread / 32 * 16;
+    for (unsigned value = 0; value < 8; ++value) {
+      const Cell a = a_cell(thread % 32, value / 2, 2);
+      const Cell c = c_cell(thread % 32, value % 4);
+      ASSERT_EQ(Traits::ALayout()(thread, value), top + a.row + (2 * a.col + value % 2) * 64);
+      ASSERT_EQ(Traits::CLayout()(thread, value), top + c.row + (value / 4 * 8 + c.col) * 64);
+    }
+  }
+}
+
+TEST(WgmmaLayouts, DescriptorsHaveTheFieldsOfCute) {
+  cute::GmmaDescriptor descriptor;
+  descriptor.bitfield.start_address_ = 3072 / 16;
+  descriptor.bitfield.stride_byte_offset_ = 1024 / 16;
+  descriptor.bitfield.layout_type_ = static_cast<std::uint8_t>(cute::GMMA::LayoutType::B128);
+  const auto layout = cute::GMMA::Layout_K_SW128_Atom_Bits();
+  for (unsigned row = 0; row < 8; ++row) {
+    for (unsigned chunk = 0; chunk < 8; ++chunk) {
+      const std::size_t bytes = layout.layout_b()(row, 128 * chunk) / 8;
+      EXPECT_EQ(described_chunk(descriptor.desc_ + chunk / 2 * 2, 8 + row, chunk % 2),
+                3072 + 1024 + layout.layout_a()(bytes));
+    }
+  }
 }
 
 TEST(MatrixLoadLayout, MatchesCute) {

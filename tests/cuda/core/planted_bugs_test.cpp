@@ -20,6 +20,8 @@ enum class Bug {
   lane_leaves_early,
   lanes_diverge,
   instruction_of_a_later_sm,
+  not_loaded,
+  no_wait_for_earlier_launches,
 };
 
 // Two warps multiply 32 rows of bytes by 8, in steps of 32 bytes.
@@ -72,13 +74,14 @@ __global__ void product_kernel(const std::byte* operands, int* sums, Bug bug) {
 std::string outcome(Bug bug, harness::Schedule schedule = {}, gpu::Sm sm = gpu::Sm::sm80) {
   harness::install(sm, 1);
   harness::machine().schedule = schedule;
+  if (bug != Bug::not_loaded) KernelLoader().load(product_kernel);
   const std::vector<float> noise = support::random_floats((rows + cols) * depth / 4, 1);
   const auto bytes = std::as_bytes(std::span(noise));
   const support::DeviceBytes operands(bytes);
   const support::DeviceBytes sums(rows * cols * sizeof(int));
-  const Status status =
-      Queue{nullptr, 0}.launch(product_kernel, {{}, 64, 2 * stage_bytes}, operands.span().data(),
-                               reinterpret_cast<int*>(sums.span().data()), bug);
+  const Status status = Queue{nullptr, 0, bug == Bug::no_wait_for_earlier_launches}.launch(
+      product_kernel, {{}, 64, 2 * stage_bytes}, operands.span().data(),
+      reinterpret_cast<int*>(sums.span().data()), bug);
   if (!status.ok()) return status.message();
 
   std::vector<int> expected(rows * cols);
@@ -126,11 +129,14 @@ TEST(PlantedBugs, Fault) {
   EXPECT_TRUE(faults(Bug::lane_leaves_early, "never reach"));
   EXPECT_TRUE(faults(Bug::lanes_diverge, "different operations"));
   EXPECT_TRUE(faults(Bug::instruction_of_a_later_sm, "this SM lacks"));
+  EXPECT_TRUE(faults(Bug::not_loaded, "not yet loaded"));
+  EXPECT_TRUE(faults(Bug::no_wait_for_earlier_launches, "before the wait"));
   EXPECT_EQ(outcome(Bug::none), "right") << "a fault should leave the harness usable";
 }
 
 TEST(PlantedBugs, SpoilACapture) {
   harness::install(gpu::Sm::sm80, 1);
+  KernelLoader().load(product_kernel);
   const auto survives = [](const std::function<void()>& call) {
     cudaStream_t stream = nullptr;
     cudaGraph_t graph = nullptr;

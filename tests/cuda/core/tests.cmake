@@ -1,5 +1,5 @@
-bitmill_cuda_tests(core front_test.cpp
-                   EMULATED machines_test.cpp planted_bugs_test.cpp
+bitmill_cuda_tests(front_test.cpp
+                   EMULATED machines_test.cpp planted_bugs_test.cpp planted_pipelines_test.cpp
                    DEVICE driver_test.cpp)
 
 if(TARGET bitmill_cutlass)

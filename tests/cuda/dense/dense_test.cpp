@@ -5,6 +5,8 @@
 
 #include "codecs.hpp"
 #include "cuda/fixture.hpp"
+#include "forced.hpp"
+#include "rivals.hpp"
 
 namespace bitmill {
 namespace {
@@ -83,9 +85,30 @@ TEST_P(Dense, RunsTheSmallerTiles) {
 
 TEST_P(Dense, UsesWgmmaWhereItIsBuilt) {
   const Shape shape{130, device().target().multiprocessors * 64 + 4, 328};
-  for (const Format format : {Format::BF16, Format::F32}) {
+  for (const Format format : float_formats) {
     EXPECT_EQ(expect_exact(format, shape).kernel == "dense/wgmma", device().target().cutlass);
     expect_exact(format, shape, {.element = Element::bf16, .misalign = 4});
+  }
+}
+
+TEST_P(Dense, RunsEveryWgmmaTileWithKWholeAndSplit) {
+  if (!device().target().cutlass) GTEST_SKIP() << "it needs CUTLASS's kernels";
+  constexpr std::size_t m = 70, n = 260, k = 512;
+  const std::vector<float> w = whole_numbers(n * k, 2);
+  std::vector<float> x = whole_numbers(m * k, 1);
+  for (std::size_t i = 0; i < x.size(); ++i) x[i] *= static_cast<float>(1 << i / k % 20);
+  std::vector<float> scaled = w;
+  for (float& value : scaled) value *= 0.25F;
+  for (const Format format : float_formats) {
+    const cuda::Weights weights = upload(format, w, k, 0.25F);
+    detail::cu::AllOffers offers;
+    detail::offer_wgmma(device().target(), {detail::cu::traits_of(weights), m}, offers);
+    EXPECT_GE(offers.by_cost.size(), 2 * detail::wgmma_tiles.size());
+    for (const gpu::Plan& plan : offers.within(INFINITY)) {
+      const std::vector<float> y = support::multiply(weights, x, m, {.forced = &plan});
+      EXPECT_TRUE(support::is_product(y, x, scaled, k, 0))
+          << name(format) << ' ' << plan.variant << ' ' << plan.tile.split_k;
+    }
   }
 }
 

@@ -1,1 +1,1 @@
-bitmill_cuda_tests(dense dense_test.cpp)
+bitmill_cuda_tests(dense_test.cpp)

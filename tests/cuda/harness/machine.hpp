@@ -13,11 +13,12 @@ struct Card {
   gpu::DeviceInfo info;
   int code;  ///< The architecture of the kernels that it loads, or 0 if there are none for it.
   std::size_t free_bytes = std::size_t{1} << 32;
+  bool wgmma = false;  ///< Whether those kernels are for sm_90a.
 };
 
 /// Choices that hardware is free to make. Each hides bugs that its opposite shows.
 struct Schedule {
-  bool late_copies = false;  ///< They land when they are waited for, and not when they are started.
+  bool late_copies = false;  ///< Copies and wgmma happen when they are waited for, and not at once.
   bool backwards = false;    ///< The order of blocks, of warps and of lanes.
 };
 

@@ -1,4 +1,4 @@
-// A model of each operation in cuda/ptx.hpp, which describes them.
+// A model of each operation in cuda/ptx.hpp and ptx_hopper.hpp, which describe them.
 #pragma once
 
 #include <algorithm>
@@ -9,6 +9,7 @@
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/half.hpp"
+#include "harness/hopper_models.hpp"
 #include "harness/threads.hpp"
 #include "harness/warp_models.hpp"
 #include "vec.hpp"
@@ -22,6 +23,7 @@ inline unsigned warp() { return thread() / 32; }
 inline unsigned threads() { return harness::now.launch->config.blockDim.x; }
 inline unsigned block_x() { return harness::now.block.x; }
 inline unsigned block_y() { return harness::now.block.y; }
+inline unsigned blocks_x() { return harness::now.launch->config.gridDim.x; }
 inline unsigned blocks_y() { return harness::now.launch->config.gridDim.y; }
 inline std::byte* shared() { return harness::now.shared.data(); }
 inline void trap() { harness::fault("a trap"); }
@@ -30,7 +32,11 @@ inline void require_arch(int first, int last = INT_MAX) {
   if (arch() < first || arch() > last) harness::fault("an instruction that this SM lacks");
 }
 
+inline void let_next_launch_start() {}
+using harness::wait_for_earlier_launches;
+
 inline void barrier() { harness::block_barrier(); }
+inline void meet() { barrier(); }
 using harness::sync_warp;
 
 template <class T>
@@ -57,9 +63,15 @@ void store(void* to, T value) {
   write(to, value);
 }
 
+inline void raise_to(void* word, u32 value) {
+  store(word, std::max(load<u32>(word, harness::Space::shared), value));
+}
+
+using harness::shared_address;
+
 template <class T>
 T load_constant(const void* from) {
-  return load<T>(from, harness::Space::global);
+  return load<T>(from, harness::Space::constant);
 }
 
 template <class T>
@@ -69,7 +81,7 @@ T load_streaming(const void* from) {
 
 inline void copy_async(void* to, const void* from, bool valid = true) {
   harness::check_access(to, 16, harness::Space::shared);
-  if (valid) harness::check_access(from, 16, harness::Space::global);
+  if (valid) harness::check_access(from, 16, harness::Space::constant);
   harness::start_copy(to, valid ? from : nullptr, 16);
 }
 
@@ -124,6 +136,19 @@ inline float half_to_float(u32 bits) {
 inline u32 pack_half(float low, float high) {
   return float_to_half(low) | u32{float_to_half(high)} << 16;
 }
+
+/// A double holds the product exactly, and the sum closely enough.
+inline u32 fma_halves(u32 a, u32 b, u32 c) {
+  const auto one = [&](unsigned shift) {
+    const double sum =
+        double{half_to_float(a >> shift)} * half_to_float(b >> shift) + half_to_float(c >> shift);
+    return static_cast<float>(sum);
+  };
+  return pack_half(one(0), one(16));
+}
+
+inline u32 multiply_halves(u32 a, u32 b) { return fma_halves(a, b, 0x8000'8000); }
+inline u32 repeat_half(u32 pair, unsigned which) { return (pair >> 16 * which & 0xFFFF) * 0x10001; }
 
 inline u32 pack_bfloat(float low, float high) {
   return float_to_bfloat(low) | u32{float_to_bfloat(high)} << 16;
@@ -183,6 +208,33 @@ void mma_m8n8k16(int& c0, int& c1, u32 a, u32 b) {
   harness::mma({packing_of<A>, packing_of<B>, 1, 1, &a, &b, c});
   c0 = c[0];
   c1 = c[1];
+}
+
+inline bool has_wgmma() { return harness::now.launch->wgmma; }
+
+using harness::commit_wgmma;
+using harness::copy_bulk;
+using harness::prepare_landing;
+using harness::wait_landing;
+
+inline bool count_around(void* word, unsigned last) {
+  const u32 count = load<u32>(word, harness::Space::shared);
+  store(word, count >= last ? 0 : count + 1);
+  return count == last;
+}
+
+template <class Registers>
+void pin(Registers& /*registers*/) {}
+inline void begin_wgmma() {}
+
+template <std::size_t N>
+void wgmma_f16(Vec<float, 4> (&c)[N], Vec<u32, 4> a, std::uint64_t b) {
+  harness::wgmma({c[0].items, 8 * N, {a[0], a[1], a[2], a[3]}, b});
+}
+
+template <unsigned Pending>
+void wait_wgmma() {
+  harness::wait_wgmma(Pending);
 }
 
 }  // namespace bitmill::detail::cu::ptx

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -42,6 +43,7 @@ cudaError_t last_error = cudaSuccess;
 std::string last_fault;
 std::map<const void*, Allocation> allocations;
 std::map<std::pair<int, KernelId>, std::size_t> shared_limits;
+std::set<std::pair<int, KernelId>> loaded;
 Capture capture;
 
 Card& card(int ordinal) { return machine().cards.at(static_cast<std::size_t>(ordinal)); }
@@ -82,15 +84,20 @@ cudaError_t run(const cudaLaunchConfig_t& config, int device, const std::functio
   for (const auto& [address, allocation] : allocations) {
     if (allocation.device == device) memory.push_back(allocation.buffer->bytes());
   }
-  last_fault = machine().launches_fail
-                   ? "unspecified launch failure"
-                   : run_grid({config, card(device).code, machine().schedule, memory}, thread);
+  last_fault =
+      machine().launches_fail
+          ? "unspecified launch failure"
+          : run_grid({config, card(device).code, card(device).wgmma, machine().schedule, memory},
+                     thread);
   return last_fault.empty() ? cudaSuccess : fail(cudaErrorLaunchFailure);
 }
 
 Machine with_one(gpu::Sm sm, std::size_t multiprocessors) {
   const gpu::SmFacts& facts = gpu::facts(sm);
-  return {.cards = {{{facts.capability, multiprocessors, facts.shared_bytes}, facts.capability}}};
+  return {.cards = {{{facts.capability, multiprocessors, facts.shared_bytes},
+                     facts.capability,
+                     std::size_t{1} << 32,
+                     facts.wgmma()}}};
 }
 
 }  // namespace
@@ -104,6 +111,7 @@ void install(gpu::Sm sm, std::size_t multiprocessors) {
   machine() = with_one(sm, multiprocessors);
   current = 0;
   shared_limits.clear();
+  loaded.clear();
 }
 
 cudaError_t launch(const cudaLaunchConfig_t& config, KernelId kernel,
@@ -116,6 +124,10 @@ cudaError_t launch(const cudaLaunchConfig_t& config, KernelId kernel,
   const std::size_t limit = raised == shared_limits.end() ? 48 << 10 : raised->second;
   if (config.dynamicSmemBytes > std::min(limit, card(current).info.shared_bytes))
     return fail(cudaErrorInvalidValue);
+  if (!loaded.contains({current, kernel})) {
+    last_fault = "a kernel that is not yet loaded, so that its launch may wait";
+    return fail(cudaErrorLaunchFailure);
+  }
   return enqueue(config.stream, [config, device = current, thread = std::move(thread)] {
     return run(config, device, thread);
   });
@@ -127,8 +139,9 @@ cudaError_t set_shared_limit(KernelId kernel, int bytes) {
   return cudaSuccess;
 }
 
-cudaError_t get_attributes(cudaFuncAttributes* attributes) {
-  attributes->ptxVersion = card(current).code;
+cudaError_t get_attributes(cudaFuncAttributes* attributes, KernelId kernel) {
+  loaded.emplace(current, kernel);
+  *attributes = {card(current).code, card(current).wgmma ? 64 : 32};
   return card(current).code == 0 ? fail(cudaErrorNoKernelImageForDevice) : cudaSuccess;
 }
 

@@ -12,7 +12,10 @@
 #include <cstdint>
 #include <cstring>
 #include <memory>
+#include <utility>
 #include <vector>
+
+#include "harness/hopper_models.hpp"
 
 namespace bitmill::harness {
 namespace {
@@ -35,6 +38,7 @@ struct Fiber {
   std::jmp_buf paused;
   std::jmp_buf top;
   bool started = false;
+  bool early = false;  ///< Earlier launches may still be running.
   std::size_t groups = 0;
   std::vector<Copy> copies;
   std::unique_ptr<std::byte[]> stack;
@@ -45,6 +49,7 @@ struct Warp {
   std::uint32_t alive;
   std::uint32_t ready;
   std::uint32_t gathered;
+  std::uint32_t asleep;
   WarpOperation operation;
   std::array<void*, 32> records;
 };
@@ -77,6 +82,7 @@ unsigned next_lane(std::uint32_t ready) {
   // Every thread that is left waits at the barrier.
   bool any_alive = false;
   for (Warp& warp : std::span(warps).first(warp_count)) {
+    if (warp.asleep != 0) fault("a wait for a copy that nothing starts");
     warp.ready = warp.alive;
     any_alive |= warp.alive != 0;
   }
@@ -100,6 +106,7 @@ void pause() {
 void fiber_main() {
   if (_setjmp(fibers[now.thread].top) == 0) _longjmp(host, 1);
   (*body)();
+  if (now.thread == 0 && fibers[0].early) fault("a block that ends before the launch ahead of it");
   warps[now.thread / 32].alive &= ~(1U << now.thread % 32);
   leave();
 }
@@ -120,15 +127,18 @@ void run_block(unsigned threads) {
   std::fill(now.shared.begin(), now.shared.end(), poison);
   for (Fiber& fiber : std::span(fibers).first(threads)) {
     fiber.started = false;
+    fiber.early = now.launch->config.numAttrs != 0;
     fiber.copies.clear();
   }
   warp_count = (threads + 31) / 32;
   for (unsigned i = 0; i < warp_count; ++i) {
     warps[i].alive = ~0U >> (32 - std::min(32U, threads - 32 * i));
     warps[i].ready = warps[i].alive;
-    warps[i].gathered = 0;
+    warps[i].gathered = warps[i].asleep = 0;
   }
+  begin_hopper_block();
   if (_setjmp(host) == 0) enter_any_warp();
+  if (failure.empty() && has_bulk_copies_under_way()) failure = "a block ends before its bulk copy";
 }
 
 bool holds(std::span<const std::byte> range, std::uintptr_t address, std::size_t bytes) {
@@ -139,7 +149,7 @@ bool holds(std::span<const std::byte> range, std::uintptr_t address, std::size_t
 }  // namespace
 
 std::string run_grid(const Launch& launch, const std::function<void()>& thread) {
-  alignas(128) static std::array<std::byte, 256 << 10> shared;
+  alignas(1024) static std::array<std::byte, 256 << 10> shared;
   const unsigned threads = launch.config.blockDim.x;
   for (unsigned i = 0; i < threads; ++i) {
     if (!fibers[i].stack) create_fiber(i);
@@ -171,6 +181,19 @@ void fault(const char* what) {
 
 void block_barrier() { pause(); }
 
+void sleep() {
+  warps[now.thread / 32].asleep |= 1U << now.thread % 32;
+  pause();
+}
+
+void wake_sleepers() {
+  for (Warp& warp : std::span(warps).first(warp_count)) warp.ready |= std::exchange(warp.asleep, 0);
+}
+
+void wait_for_earlier_launches() {
+  if (now.launch->arch >= 90) fibers[now.thread].early = false;
+}
+
 void with_warp(WarpOperation operation, void* record) {
   Warp& warp = warps[now.thread / 32];
   if (warp.gathered != 0 && warp.operation != operation)
@@ -187,8 +210,10 @@ void with_warp(WarpOperation operation, void* record) {
 void check_access(const void* address, std::size_t bytes, Space space) {
   const auto at = reinterpret_cast<std::uintptr_t>(address);
   if ((at & (bytes - 1)) != 0) fault("a misaligned access");
-  if (space != Space::global && holds(now.shared, at, bytes)) return;
+  if (space != Space::constant && holds(now.shared, at, bytes)) return;
   if (space == Space::shared) fault("an access outside shared memory");
+  if (space == Space::either && fibers[now.thread].early)
+    fault("an access to global memory before the wait for earlier launches");
   for (const auto allocation : now.launch->memory) {
     if (holds(allocation, at, bytes)) return;
   }

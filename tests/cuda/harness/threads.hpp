@@ -16,6 +16,7 @@ namespace bitmill::harness {
 struct Launch {
   cudaLaunchConfig_t config;
   int arch;
+  bool wgmma;
   Schedule schedule;
   std::span<const std::span<std::byte>> memory;  ///< All that the device has allocated.
 };
@@ -45,9 +46,18 @@ using WarpOperation = void (*)(void* const* records);
 /// Waits for all lanes of the warp. The last one to arrive carries out the operation.
 void with_warp(WarpOperation operation, void* record);
 
-enum class Space { global, shared, either };
+/// Lets other threads run, until one of them calls wake_sleepers().
+void sleep();
+void wake_sleepers();
 
-/// Faults unless these bytes lie within one allocation, at a multiple of their count.
+/// From here on the thread may touch what earlier launches do.
+void wait_for_earlier_launches();
+
+/// `constant` is global memory that no launch writes.
+enum class Space { constant, shared, either };
+
+/// Faults unless these bytes lie within one allocation, at a multiple of their count. A launch that
+/// starts early may touch only shared and constant memory until it has waited.
 void check_access(const void* address, std::size_t bytes, Space space);
 
 /// `from` is null for zeros.

@@ -1,1 +1,1 @@
-bitmill_cuda_tests(ternary products_test.cpp weights_test.cpp)
+bitmill_cuda_tests(products_test.cpp weights_test.cpp)

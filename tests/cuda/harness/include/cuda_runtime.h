@@ -48,15 +48,31 @@ struct dim3 {
   unsigned x, y, z;
 };
 
+enum cudaLaunchAttributeID {
+  cudaLaunchAttributeProgrammaticStreamSerialization,
+  cudaLaunchAttributeClusterDimension
+};
+
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int programmaticStreamSerializationAllowed;
+    dim3 clusterDim;  ///< Only CUTLASS's kernels have clusters, and the harness does not run them.
+  } val;
+};
+
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
   std::size_t dynamicSmemBytes;
   cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
 };
 
 struct cudaFuncAttributes {
   int ptxVersion;
+  int maxThreadsPerBlock;  ///< That of the probe in front.cu, whatever the kernel.
 };
 
 cudaError_t cudaGetLastError();
@@ -91,7 +107,7 @@ using KernelId = void (*)();
 
 cudaError_t launch(const cudaLaunchConfig_t& config, KernelId kernel, std::function<void()> thread);
 cudaError_t set_shared_limit(KernelId kernel, int bytes);
-cudaError_t get_attributes(cudaFuncAttributes* attributes);
+cudaError_t get_attributes(cudaFuncAttributes* attributes, KernelId kernel);
 
 }  // namespace bitmill::harness
 
@@ -109,8 +125,9 @@ cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute /*attribute*/
 }
 
 template <class Kernel>
-cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
-  return bitmill::harness::get_attributes(attributes);
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* kernel) {
+  return bitmill::harness::get_attributes(attributes,
+                                          reinterpret_cast<bitmill::harness::KernelId>(kernel));
 }
 
 // NOLINTEND(readability-identifier-naming, bugprone-reserved-identifier)
