@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "support/library.hpp"
+#include "bitmill/bitmill.hpp"
 #include "support/random_data.hpp"
 #include "workload.hpp"
 

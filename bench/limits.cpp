@@ -5,11 +5,10 @@
 #include <array>
 #include <cstring>
 #include <memory>
-#include "bitmill/cpu/targets.hpp"
-#include "bitmill/cpu/thread_pool.hpp"
+#include "bitmill/cpu/kernels/catalog.hpp"
+#include "bitmill/cpu/platform/thread_pool.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
+namespace BITMILL_DETAIL {
 
 // Ten sums, as in a kernel, on codes that the compiler must believe to change.
 #define BITMILL_DEFINE_PEAK(isa)                                          \
@@ -29,7 +28,7 @@ inline namespace BITMILL_FLAGS_NAMESPACE {
     BITMILL_UNROLL                                                        \
     for (const Words& sum : sums) total = total + sum;                    \
     benchmark::DoNotOptimize(max_lane(total));                            \
-    return 2.0 * step_weights * lanes * 10 * static_cast<double>(rounds); \
+    return 2.0 * quad_weights * lanes * 10 * static_cast<double>(rounds); \
   }                                                                       \
   }
 
@@ -54,8 +53,7 @@ BITMILL_DEFINE_PEAK(neon)
 BITMILL_DEFINE_PEAK(neon::dotprod)
 #endif
 
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL
 
 namespace bitmill::bench {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "support/library.hpp"
+#include "bitmill/bitmill.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "workload.hpp"

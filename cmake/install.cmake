@@ -1,5 +1,5 @@
-# What `cmake --install` and CPack write, in three components: headers, c and cuda. Installed files
-# find each other by relative paths, so the prefix may be moved.
+# What `cmake --install` and CPack write, in four components: headers, compiled, c and cuda.
+# Installed files find each other by relative paths, so the prefix may be moved.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -45,12 +45,24 @@ else()
   set(pc_requires "xsimd >= 8.1")
 endif()
 
+list(TRANSFORM bitmill_choices PREPEND " -D" OUTPUT_VARIABLE pc_choices)
+list(JOIN pc_choices "" pc_choices)
 bitmill_install_target(bitmill headers)
 bitmill_install_pc(bitmill headers)
 
+# ---- compiled ----
+
+# Unless its option asks for a library it may not have been built, so only `--component` installs it.
+set(unless_asked "")
+if(NOT BITMILL_COMPILED)
+  set(unless_asked EXCLUDE_FROM_ALL)
+endif()
+set_target_properties(bitmill_compiled PROPERTIES EXPORT_NAME compiled)
+bitmill_install_target(bitmill_compiled compiled ${unless_asked})
+bitmill_install_pc(bitmill-compiled compiled ${unless_asked})
+
 # ---- c ----
 
-# Without BITMILL_C it may not have been built, so only `--component c` installs it.
 set(unless_asked "")
 if(NOT BITMILL_C)
   set(unless_asked EXCLUDE_FROM_ALL)
@@ -83,7 +95,7 @@ endif()
 # ---- The package ----
 
 set(any_architecture "")
-if(NOT BITMILL_C AND NOT BITMILL_CUDA)
+if(NOT BITMILL_COMPILED AND NOT BITMILL_C AND NOT BITMILL_CUDA)
   set(any_architecture ARCH_INDEPENDENT)
 endif()
 configure_file(cmake/bitmillConfig.cmake.in ${generated}/bitmillConfig.cmake @ONLY)

@@ -1,6 +1,5 @@
 # How the tests, examples and benchmarks are built. None of it reaches a user's targets.
 option(BITMILL_WERROR "Treat warnings in bitmill's own targets as errors" OFF)
-option(BITMILL_FAMILY_TESTS "Compile and test the kernels of one format from each family" OFF)
 set(BITMILL_SANITIZE "" CACHE STRING "What to pass to -fsanitize=, for bitmill's own targets")
 
 set(CMAKE_CXX_EXTENSIONS OFF)

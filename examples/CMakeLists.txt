@@ -1,22 +1,17 @@
 bitmill_need_eigen()
 
+# The one example that takes bitmill as headers alone.
 add_executable(bitmill_quickstart quickstart.cpp)
 target_link_libraries(bitmill_quickstart PRIVATE bitmill_own)
 
 add_executable(bitmill_ternarize ternarize.cpp)
-target_link_libraries(bitmill_ternarize PRIVATE bitmill_own)
+target_link_libraries(bitmill_ternarize PRIVATE bitmill_own bitmill::compiled)
 
 add_executable(bitmill_demo demo/main.cpp demo/trial.cpp demo/exact_product.cpp)
-target_link_libraries(bitmill_demo PRIVATE bitmill_own Eigen3::Eigen)
+target_link_libraries(bitmill_demo PRIVATE bitmill_own bitmill::compiled Eigen3::Eigen)
 target_compile_definitions(bitmill_demo PRIVATE SAMPLE_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/sample.gguf")
 
-# These need the kernels of every kind of weights. Where those are compiled, the demo shares them.
-option(BITMILL_ENGINE_EXAMPLES "Build examples/engine" ON)
-if(BITMILL_ENGINE_EXAMPLES)
-  add_subdirectory(engine)
-  target_link_libraries(bitmill_demo PRIVATE bitmill_prebuilt)
-  target_compile_definitions(bitmill_demo PRIVATE PREBUILT_KERNELS)
-endif()
+add_subdirectory(engine)
 
 if(BITMILL_CUDA)
   add_executable(bitmill_cuda_quickstart cuda_quickstart.cpp)

@@ -5,6 +5,7 @@ include(unify.cmake)
 
 set(BITMILL_TEST_DATA ${CMAKE_CURRENT_SOURCE_DIR}/data CACHE STRING "Where the tests find tests/data")
 mark_as_advanced(BITMILL_TEST_DATA)
+option(BITMILL_HARNESS "Among the tests, run the CUDA kernels on the CPU" ON)
 
 # bitmill_test(<name> SOURCES <files>... [LIBRARIES <targets>...] [PREFIX <of its tests' names>])
 function(bitmill_test name)
@@ -55,8 +56,9 @@ bitmill_test(bitmill_tests
           cpu/context_test.cpp cpu/cpu_count_test.cpp cpu/front_door_test.cpp
           cpu/known_answers_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp
           cpu/pack_test.cpp cpu/straddling_test.cpp cpu/thread_pool_test.cpp
-          cpu/slices_test.cpp cpu/engine/projections_test.cpp cpu/engine/tasks_test.cpp
-          cpu/engine/expert_scales_test.cpp cpu/fork_test.cpp
+          cpu/slices_test.cpp cpu/driver/projections_test.cpp cpu/driver/tasks_test.cpp
+          cpu/driver/expert_scales_test.cpp cpu/driver/epilogues_test.cpp
+          cpu/fork_test.cpp cpu/tuning_test.cpp
           ternary/dispatch_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
@@ -89,11 +91,12 @@ endif()
 
 add_subdirectory(headers)
 add_subdirectory(eigen)
+add_subdirectory(pairs)
 if(UNIX)
   add_subdirectory(c)
 endif()
 # The harness is slow to compile, and switches stacks behind a sanitizer's back.
-if(UNIX AND NOT BITMILL_FAMILY_TESTS AND NOT BITMILL_SANITIZE)
+if(UNIX AND BITMILL_HARNESS)
   add_subdirectory(cuda)
 endif()
 

@@ -1,9 +1,8 @@
 # bitmill::c. Nothing here is built until a target links to it, or BITMILL_C asks for it.
 
-add_library(bitmill_c_objects OBJECT EXCLUDE_FROM_ALL library.cpp)
+add_library(bitmill_c_objects OBJECT EXCLUDE_FROM_ALL gguf.cpp library.cpp)
 target_include_directories(bitmill_c_objects PRIVATE include)
-target_link_libraries(bitmill_c_objects PRIVATE bitmill_prebuilt)
-bitmill_compiled(bitmill_c_objects)
+bitmill_library_settings(bitmill_c_objects)
 if(BUILD_SHARED_LIBS)
   target_compile_definitions(bitmill_c_objects PRIVATE BITMILL_BUILDING_DLL)
 endif()
@@ -17,9 +16,8 @@ set_target_properties(bitmill_c_objects PROPERTIES SOVERSION ${abi})
 function(bitmill_add_c_library name)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   add_library(${name} ${ARGN} EXCLUDE_FROM_ALL
-              $<TARGET_OBJECTS:bitmill_c_objects> $<TARGET_OBJECTS:bitmill_prebuilt>
-              $<TARGET_OBJECTS:bitmill_prebuilt_common> $<TARGET_OBJECTS:bitmill_prebuilt_codecs>)
-  add_dependencies(${name} bitmill_prebuilt)
+              $<TARGET_OBJECTS:bitmill_c_objects> $<TARGET_OBJECTS:bitmill_compiled_products>
+              $<TARGET_OBJECTS:bitmill_compiled_codecs>)
   target_include_directories(${name} INTERFACE $<BUILD_INTERFACE:${here}/include>)
   target_link_libraries(${name} PRIVATE Threads::Threads)
   get_target_property(abi bitmill_c_objects SOVERSION)

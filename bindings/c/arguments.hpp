@@ -5,13 +5,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
 #include <type_traits>
 #include <variant>
 
+#include "bitmill/core/short_list.hpp"
 #include "handles.hpp"
 
 namespace bitmill::detail::c {
@@ -48,8 +48,8 @@ inline bitmill_weights_info describe_weights(const bitmill_weights& w) {
   });
 }
 
-inline Status check_reserved(std::string_view what, const std::uint64_t (&reserved)[2]) {
-  if (reserved[0] == 0 && reserved[1] == 0) return {};
+inline Status check_reserved(std::string_view what, std::span<const std::uint64_t> reserved) {
+  if (std::ranges::all_of(reserved, [](std::uint64_t word) { return word == 0; })) return {};
   return error(StatusCode::unsupported, "the reserved fields of ", what,
                " are not zero: it is uninitialized, or meant for a later version");
 }
@@ -130,9 +130,10 @@ Result<MatrixView<Float>> float_matrix(std::string_view what, const Matrix& matr
                            stride_of(layout)};
 }
 
-/// An AnyInput or an AnyOutput.
-template <class Any, class Void>
-Result<Any> any_matrix(std::string_view what, Void* data, const bitmill_layout& layout) {
+/// Returns `visit(view)`, for a BatchView of the layout's type.
+template <class Outcome, class Void, class Visit>
+Outcome visit_matrix(std::string_view what, Void* data, const bitmill_layout& layout,
+                     const Visit& visit) {
   const std::size_t seq = layout.seq;
   if (seq != 0 && layout.rows % seq != 0)
     return invalid_argument(what, " has ", layout.rows, " rows, which is no multiple of ", seq);
@@ -142,8 +143,9 @@ Result<Any> any_matrix(std::string_view what, Void* data, const bitmill_layout& 
   const auto of = [&]<class Plain>(Plain) {
     using T = std::conditional_t<std::is_const_v<Void>, const Plain, Plain>;
     T* const first = static_cast<T*>(data);
-    if (seq == 0) return Any(MatrixView<T>{first, layout.rows, layout.cols, stride});
-    return Any(BatchView<T>{first, layout.rows / seq, seq, layout.cols, stride, batch_stride});
+    return visit(
+        seq == 0 ? as_batch(MatrixView<T>{first, layout.rows, layout.cols, stride})
+                 : BatchView<T>{first, layout.rows / seq, seq, layout.cols, stride, batch_stride});
   };
   switch (layout.type) {
     case BITMILL_FLOAT32: return of(float{});
@@ -151,6 +153,12 @@ Result<Any> any_matrix(std::string_view what, Void* data, const bitmill_layout& 
     case BITMILL_BFLOAT16: return of(Bfloat16{});
     default: return invalid_argument(what, " has a type of ", layout.type, "; there is none such");
   }
+}
+
+/// An AnyInput or an AnyOutput.
+template <class Any, class Void>
+Result<Any> any_matrix(std::string_view what, Void* data, const bitmill_layout& layout) {
+  return visit_matrix<Result<Any>>(what, data, layout, [](const auto& view) { return Any(view); });
 }
 
 inline Result<AnyInput> any_input(const bitmill_input& x) {
@@ -161,7 +169,39 @@ inline Result<AnyInput> any_input(const bitmill_input& x) {
   return any_matrix<AnyInput>("X", x.data, x.layout);
 }
 
-inline Result<Projection> projection_of(const bitmill_projection& given) {
+static_assert(static_cast<int>(Nonlinearity::none) == BITMILL_NONLINEARITY_NONE &&
+              static_cast<int>(Nonlinearity::silu) == BITMILL_NONLINEARITY_SILU &&
+              static_cast<int>(Nonlinearity::gelu) == BITMILL_NONLINEARITY_GELU &&
+              static_cast<int>(Nonlinearity::gelu_tanh) == BITMILL_NONLINEARITY_GELU_TANH &&
+              static_cast<int>(Nonlinearity::relu) == BITMILL_NONLINEARITY_RELU &&
+              static_cast<int>(Nonlinearity::relu_squared) == BITMILL_NONLINEARITY_RELU_SQUARED &&
+              static_cast<int>(Nonlinearity::clamped_silu) == BITMILL_NONLINEARITY_CLAMPED_SILU &&
+              static_cast<int>(GateRows::first_half) == BITMILL_GATE_ROWS_FIRST_HALF &&
+              static_cast<int>(GateRows::even) == BITMILL_GATE_ROWS_EVEN);
+
+inline std::span<const float> values_at(const float* values, std::size_t count) {
+  return {values, values ? count : 0};
+}
+
+/// `rows` are those of W.
+inline Status add_epilogue(const bitmill_epilogue& given, std::size_t rows,
+                           const std::optional<Routing>& routing, Projection& to) {
+  to.nonlinearity = Nonlinearity{given.nonlinearity};
+  to.gate_rows = GateRows{given.gate_rows};
+  if (given.clamp != nullptr) to.clamp = read<float>(given.clamp);
+  to.gate_bias = values_at(given.gate_bias, rows);
+  to.up_bias = values_at(given.up_bias, rows);
+  to.row_scales = values_at(given.row_scales, rows);
+  to.gate_scales = values_at(given.gate_scales, rows);
+  if (given.expert_weights != nullptr) {
+    const auto ids = routing.value_or(Routing{}).ids;
+    to.expert_weights = {given.expert_weights, ids.rows, ids.cols, ids.stride};
+  }
+  return check_reserved("an epilogue", given.reserved);
+}
+
+inline Result<Projection> projection_of(const bitmill_projection& given,
+                                        const std::optional<Routing>& routing) {
   if (Status status = check_reserved("a projection", given.reserved); !status.ok()) return status;
   if (given.w == nullptr) return is_null("the `w` of a projection");
   if (Status status = check_flag("accumulate", given.accumulate); !status.ok()) return status;
@@ -170,8 +210,13 @@ inline Result<Projection> projection_of(const bitmill_projection& given) {
 
   Projection projection{.w = any_weights(*given.w), .y = *y, .accumulate = given.accumulate == 1};
   if (given.scale != nullptr) projection.scale = read<float>(given.scale);
-  if (given.bias != nullptr) projection.bias = {given.bias, describe_weights(*given.w).rows};
   if (given.gate != nullptr) projection.gate = any_weights(*given.gate);
+  const std::size_t rows = describe_weights(*given.w).rows;
+  if (given.epilogue != nullptr) {
+    if (Status status = add_epilogue(*given.epilogue, rows, routing, projection); !status.ok())
+      return status;
+  }
+  projection.bias = values_at(given.bias, projection.gate_rows == GateRows::none ? rows : rows / 2);
   return projection;
 }
 
@@ -196,25 +241,6 @@ inline std::optional<Routing> routing_of(const bitmill_routing* given) {
   return Routing{{given->ids, given->tokens, given->slots, stride}, given->experts};
 }
 
-/// Up to `Capacity` values of a type with no default constructor, without allocating.
-template <class T, std::size_t Capacity>
-class ShortList {
- public:
-  ShortList() {}  // leaves the union without a member
-  ShortList(const ShortList&) = delete;
-  ShortList& operator=(const ShortList&) = delete;
-  ~ShortList() { std::destroy_n(items_, size_); }
-
-  void add(const T& item) { std::construct_at(items_ + size_++, item); }
-  std::span<const T> span() const { return {items_, size_}; }
-
- private:
-  union {
-    T items_[Capacity];
-  };
-  std::size_t size_ = 0;
-};
-
 /// Converts all the arguments of a product, and returns `run(x, projections, options, routing)`.
 template <class Run>
 Status with_product(const bitmill_input& x, const bitmill_projection* projections,
@@ -227,13 +253,14 @@ Status with_product(const bitmill_input& x, const bitmill_projection* projection
   const auto input = any_input(x);
   if (!input.ok()) return input.status();
 
+  const std::optional<Routing> routing = routing_of(options.routing);
   ShortList<Projection, max_projections> list;
   for (const bitmill_projection& given : std::span(projections, count)) {
-    const auto projection = projection_of(given);
+    const auto projection = projection_of(given, routing);
     if (!projection.ok()) return projection.status();
     list.add(*projection);
   }
-  return run(*input, list.span(), *matmul_options, routing_of(options.routing));
+  return run(*input, list.span(), *matmul_options, routing);
 }
 
 /// Returns `run(task)`. A Task is cheap to make, so C's is a plain struct and not a handle.

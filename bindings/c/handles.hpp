@@ -10,9 +10,9 @@
 #include <utility>
 #include <variant>
 
+#include "bitmill/bitmill.hpp"
 #include "bitmill/core/shared.hpp"
 #include "bitmill/gguf.hpp"
-#include "prebuilt.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the names are C's
 struct bitmill_context {

@@ -1,4 +1,4 @@
-// The functions of bitmill.h, in its order.
+// The functions of bitmill.h, in its order. Those for GGUF files are in gguf.cpp.
 
 #include <bitmill.h>
 
@@ -28,14 +28,6 @@ std::span<std::byte> bytes_at(void* data, std::size_t size) {
   return {static_cast<std::byte*>(data), size};
 }
 
-/// Returns `use(weights)`, for the calls that take weights in place or packed.
-template <class Use>
-bitmill_status with_blocks(const bitmill_weights& w, std::string_view call, const Use& use) {
-  if (const auto* view = std::get_if<WeightsView>(&w.value)) return use(*view);
-  if (const auto* packed = std::get_if<PackedWeights>(&w.value)) return use(*packed);
-  return report(error(StatusCode::unsupported, call, " does not take ternary weights"));
-}
-
 Result<WeightsView> in_place(const bitmill_weights& w, std::string_view call) {
   if (const auto* view = std::get_if<WeightsView>(&w.value)) return *view;
   return invalid_argument(call, " takes weights in place, not packed or ternary ones");
@@ -48,13 +40,6 @@ Status decode(const PackedWeights& w, MatrixView<float> out) {
   if (Status status = ids.allocate(w.rows()); !status.ok()) return status;
   std::iota(ids.begin(), ids.end(), 0);
   return gather_rows(w, ids.span(), out);
-}
-
-bitmill_string string_of(std::string_view text) { return {text.data(), text.size()}; }
-
-bitmill_status past_the_end(std::string_view what, std::size_t index, std::size_t count) {
-  return report(
-      error(StatusCode::not_found, "there is no ", what, " ", index, ": the file has ", count));
 }
 
 }  // namespace
@@ -89,7 +74,29 @@ bitmill_status bitmill_context_describe(const bitmill_context* context,
   return BITMILL_OK;
 }
 
+bitmill_status bitmill_context_release_scratch(bitmill_context* context) {
+  BITMILL_REQUIRE(context);
+  return report(context->value.release_scratch());
+}
+
 void bitmill_context_destroy(bitmill_context* context) { delete context; }
+
+bitmill_status bitmill_format_at(std::size_t index, bitmill_format_info* info) {
+  BITMILL_REQUIRE(info);
+  if (index >= formats().size()) {
+    return report(error(StatusCode::not_found, "there is no format number ", index, ": there are ",
+                        formats().size()));
+  }
+  const FormatInfo& found = formats()[index];
+  *info = {static_cast<std::uint32_t>(found.format),
+           found.name.data(),
+           found.block_weights,
+           found.block_bytes,
+           found.can_quantize,
+           found.takes_importance,
+           {}};
+  return BITMILL_OK;
+}
 
 bitmill_status bitmill_format_id(const char* name, std::uint32_t* format) {
   BITMILL_REQUIRE(name);
@@ -114,10 +121,11 @@ bitmill_status bitmill_quantize(bitmill_context* context, const bitmill_input* i
                                 std::size_t out_bytes) {
   BITMILL_REQUIRE(context);
   BITMILL_REQUIRE(in);
-  const auto floats = float_matrix<const float>("the input", *in);
-  if (!floats.ok()) return report(floats.status());
-  return report(quantize(context->value, *floats, Format{format}, bytes_at(out, out_bytes),
-                         {.importance = {importance, importance ? floats->cols : 0}}));
+  if (in->prepared != nullptr) return report(invalid_argument("the input cannot be prepared"));
+  const QuantizeOptions options{.importance = {importance, importance ? in->layout.cols : 0}};
+  return report(visit_matrix<Status>("the input", in->data, in->layout, [&](const auto& view) {
+    return quantize(context->value, view, Format{format}, bytes_at(out, out_bytes), options);
+  }));
 }
 
 bitmill_status bitmill_weights_borrow(const bitmill_weights_view* view, bitmill_weights** weights) {
@@ -177,7 +185,7 @@ bitmill_status bitmill_weights_slice_rows(const bitmill_weights* weights, std::s
                                           std::size_t count, bitmill_weights** slice) {
   BITMILL_REQUIRE(weights);
   BITMILL_REQUIRE(slice);
-  return with_blocks(*weights, __func__, [&](const auto& w) {
+  return visit_weights(*weights, [&](const auto& w) {
     return give_handle(slice_rows(w, first, count), *slice, weights->file);
   });
 }
@@ -186,7 +194,7 @@ bitmill_status bitmill_weights_slice_cols(const bitmill_weights* weights, std::s
                                           std::size_t count, bitmill_weights** slice) {
   BITMILL_REQUIRE(weights);
   BITMILL_REQUIRE(slice);
-  return with_blocks(*weights, __func__, [&](const auto& w) {
+  return visit_weights(*weights, [&](const auto& w) {
     return give_handle(slice_cols(w, first, count), *slice, weights->file);
   });
 }
@@ -216,7 +224,7 @@ bitmill_status bitmill_gather_rows(const bitmill_weights* weights, const std::in
   if (count != 0) BITMILL_REQUIRE(ids);
   const auto rows = any_matrix<AnyOutput>("the output", out->data, out->layout);
   if (!rows.ok()) return report(rows.status());
-  return with_blocks(*weights, __func__, [&](const auto& w) {
+  return visit_weights(*weights, [&](const auto& w) {
     return report(gather_rows(w, {ids, count}, *rows));
   });
 }
@@ -246,7 +254,7 @@ bitmill_status bitmill_prepared_fill(bitmill_prepared* prepared, bitmill_context
   BITMILL_REQUIRE(context);
   BITMILL_REQUIRE(x);
   if (count != 0) BITMILL_REQUIRE(weights);
-  constexpr std::size_t limit = detail::TokenForms::capacity;
+  constexpr std::size_t limit = detail::Input::most_forms;
   if (count > limit)
     return report(invalid_argument("there are ", count, " weights; the limit is ", limit));
   const auto how = options_of(options ? *options : default_options);
@@ -254,7 +262,7 @@ bitmill_status bitmill_prepared_fill(bitmill_prepared* prepared, bitmill_context
   const auto input = any_input(*x);
   if (!input.ok()) return report(input.status());
 
-  ShortList<AnyWeights, limit> list;
+  detail::ShortList<AnyWeights, limit> list;
   for (std::size_t i = 0; i < count; ++i) {
     BITMILL_REQUIRE(weights[i]);
     list.add(any_weights(*weights[i]));
@@ -289,99 +297,4 @@ bitmill_status bitmill_task_compute(const bitmill_task* task, void* workspace, s
   return report(with_task(*task, [&](const Task& made) {
     return made.compute(bytes_at(workspace, bytes), thread, threads);
   }));
-}
-
-bitmill_status bitmill_gguf_open(const char* path, bitmill_gguf** file) {
-  return bitmill_gguf_open_with(path, nullptr, file);
-}
-
-bitmill_status bitmill_gguf_open_with(const char* path, const bitmill_gguf_options* options,
-                                      bitmill_gguf** file) {
-  BITMILL_REQUIRE(path);
-  BITMILL_REQUIRE(file);
-  const auto how = options_of(options ? *options : bitmill_gguf_options{});
-  if (!how.ok()) return report(how.status());
-#ifdef _WIN32
-  auto opened = GgufFile::open(reinterpret_cast<const char8_t*>(path), *how);
-#else
-  auto opened = GgufFile::open(path, *how);
-#endif
-  if (!opened.ok()) return report(opened.status());
-  auto shared = detail::Shared<std::optional<GgufFile>>::create();
-  if (shared.ok()) (*shared)->emplace(std::move(*opened));
-  return give_handle(std::move(shared), *file);
-}
-
-void bitmill_gguf_close(bitmill_gguf* file) { delete file; }
-
-bitmill_status bitmill_gguf_weights(const bitmill_gguf* file, const char* name, std::size_t expert,
-                                    bitmill_weights** weights) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(name);
-  BITMILL_REQUIRE(weights);
-  return give_handle(expert == BITMILL_ALL_EXPERTS ? file->value().stacked_weights(name)
-                                                   : file->value().weights(name, expert),
-                     *weights, file->shared.owner());
-}
-
-bitmill_status bitmill_gguf_tensor(const bitmill_gguf* file, std::size_t index,
-                                   bitmill_tensor* tensor) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(tensor);
-  const auto all = file->value().tensors();
-  if (index >= all.size()) return past_the_end("tensor", index, all.size());
-  const GgufTensor& found = all[index];
-  *tensor = {.name = string_of(found.name),
-             .format = static_cast<std::uint32_t>(found.format),
-             .supported = found.supported,
-             .rows = found.rows,
-             .cols = found.cols,
-             .experts = found.experts,
-             .reserved = {}};
-  return BITMILL_OK;
-}
-
-bitmill_status bitmill_gguf_warning(const bitmill_gguf* file, std::size_t index,
-                                    bitmill_string* warning) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(warning);
-  const auto all = file->value().warnings();
-  if (index >= all.size()) return past_the_end("warning", index, all.size());
-  *warning = string_of(all[index]);
-  return BITMILL_OK;
-}
-
-bitmill_status bitmill_gguf_integer(const bitmill_gguf* file, const char* key,
-                                    std::int64_t* value) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(key);
-  BITMILL_REQUIRE(value);
-  return give_value(file->value().get<std::int64_t>(key), *value);
-}
-
-bitmill_status bitmill_gguf_boolean(const bitmill_gguf* file, const char* key,
-                                    std::int32_t* value) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(key);
-  BITMILL_REQUIRE(value);
-  const auto truth = file->value().get<bool>(key);
-  if (truth.ok()) *value = *truth ? 1 : 0;
-  return report(truth.status());
-}
-
-bitmill_status bitmill_gguf_real(const bitmill_gguf* file, const char* key, double* value) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(key);
-  BITMILL_REQUIRE(value);
-  return give_value(file->value().get<double>(key), *value);
-}
-
-bitmill_status bitmill_gguf_string(const bitmill_gguf* file, const char* key,
-                                   bitmill_string* value) {
-  BITMILL_REQUIRE(file);
-  BITMILL_REQUIRE(key);
-  BITMILL_REQUIRE(value);
-  const auto text = file->value().get<std::string_view>(key);
-  if (text.ok()) *value = string_of(*text);
-  return report(text.status());
 }

@@ -27,7 +27,7 @@ add_library(bitmill_ggml MODULE buffer.cpp operations.cpp packed_tensor.cpp plug
 target_include_directories(bitmill_ggml SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
 target_compile_definitions(bitmill_ggml PRIVATE BITMILL_GGML_VERSION="${version}")
 target_compile_options(bitmill_ggml PRIVATE -O2) # like the kernels, whatever the build type
-target_link_libraries(bitmill_ggml PRIVATE bitmill_prebuilt $<TARGET_NAME_IF_EXISTS:bitmill_own>
+target_link_libraries(bitmill_ggml PRIVATE bitmill::compiled $<TARGET_NAME_IF_EXISTS:bitmill_own>
                                            ${CMAKE_DL_LIBS})
 # nodelete, because the CPU backend keeps pointers into the plug-in even if ggml unloads it.
 target_link_options(bitmill_ggml PRIVATE LINKER:-z,nodelete

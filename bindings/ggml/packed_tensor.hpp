@@ -8,7 +8,7 @@
 #include <optional>
 #include <span>
 
-#include "prebuilt.hpp"
+#include "bitmill/bitmill.hpp"
 
 namespace bitmill::plugin {
 

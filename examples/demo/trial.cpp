@@ -1,6 +1,7 @@
 #include "trial.hpp"
 
 #include <algorithm>
+#include <bitmill/bitmill.hpp>
 #include <chrono>
 #include <cmath>
 #include <limits>
@@ -8,12 +9,6 @@
 #include <vector>
 
 #include "exact_product.hpp"
-
-#ifdef PREBUILT_KERNELS
-#include "prebuilt.hpp"
-#else
-#include <bitmill/bitmill.hpp>
-#endif
 
 namespace demo {
 namespace {

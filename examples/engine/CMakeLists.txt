@@ -1,7 +1,7 @@
 # Each example checks its own result, so each is also a test.
 function(bitmill_engine_example name)
   add_executable(bitmill_${name} ${name}.cpp)
-  target_link_libraries(bitmill_${name} PRIVATE bitmill_own bitmill_prebuilt ${ARGN})
+  target_link_libraries(bitmill_${name} PRIVATE bitmill_own bitmill::compiled ${ARGN})
 endfunction()
 
 bitmill_engine_example(transformer_block)

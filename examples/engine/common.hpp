@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "prebuilt.hpp"  // <bitmill/bitmill.hpp>, with its kernels compiled once for all
+#include "bitmill/bitmill.hpp"
 
 namespace example {
 

@@ -47,10 +47,6 @@ concept Output = Input<T> && !std::is_const_v<std::remove_reference_t<T>> &&
 template <class T>
 concept InMemory = Dense<T> &&(int{Bare<T>::Flags} & Eigen::DirectAccessBit) != 0;
 
-/// Such a product needs no projection, and compiles none of their code.
-template <class... Matrices>
-inline constexpr bool are_floats = (std::is_same_v<typename Bare<Matrices>::Scalar, float> && ...);
-
 template <class T>
 inline constexpr bool is_column = Bare<T>::ColsAtCompileTime == 1;
 
@@ -213,38 +209,20 @@ auto as_view(Matrix&& matrix) -> Result<decltype(detail::eigen::rows_view(matrix
   }
 }
 
-inline namespace BITMILL_FLAGS_NAMESPACE {
+}  // namespace bitmill
+
+namespace BITMILL_PUBLIC {
 
 /// Y[M,N] = X[M,K] * transpose(W). Y is not resized, and a refused call leaves it untouched.
-template <detail::eigen::Input X,
-          detail::eigen::OneOf<WeightsView, PackedWeights, TernaryWeights> W,
-          detail::eigen::Output Y>
+template <Format... Formats, detail::eigen::Input X, detail::WeightsKind W, detail::eigen::Output Y>
 Status matmul(Context& context, const X& x, const W& w, Y&& y, MatmulOptions options = {}) {
-  return detail::eigen::multiply(
-      context, x, detail::eigen::cols_of(w), y, [&](auto x_view, auto y_view) {
-        if constexpr (detail::eigen::are_floats<X, Y>) {
-          return matmul(context, x_view, w, y_view, options);
-        } else {
-          return matmul(context, x_view, {Projection{w, y_view}}, options);
-        }
-      });
+  return detail::eigen::multiply(context, x, detail::eigen::cols_of(w), y,
+                                 [&](auto x_view, auto y_view) {
+                                   return matmul<Formats...>(context, x_view, w, y_view, options);
+                                 });
 }
 
-/// The same, compiling the kernels of one format only.
-template <Format F, detail::eigen::Input X, detail::eigen::OneOf<WeightsView, PackedWeights> W,
-          detail::eigen::Output Y>
-Status matmul(Context& context, const X& x, const W& w, Y&& y, MatmulOptions options = {}) {
-  return detail::eigen::multiply(
-      context, x, detail::eigen::cols_of(w), y, [&](auto x_view, auto y_view) {
-        if constexpr (detail::eigen::are_floats<X, Y>) {
-          return matmul<F>(context, x_view, w, y_view, options);
-        } else {
-          return matmul(context, x_view, {Projection{AnyWeights::of<F>(w), y_view}}, options);
-        }
-      });
-}
-
-/// The same on one ternary kernel, for 32-bit floats.
+/// The same on one ternary kernel.
 template <TernaryKernelPolicy Kernel, detail::eigen::Input X, detail::eigen::Output Y>
 Status matmul(Context& context, const X& x, const TernaryWeights& w, Y&& y,
               MatmulOptions options = {}) {
@@ -253,5 +231,4 @@ Status matmul(Context& context, const X& x, const TernaryWeights& w, Y&& y,
   });
 }
 
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill
+}  // namespace BITMILL_PUBLIC

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "bitmill/core/linkage.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
 #include "bitmill/gguf/hadamard.hpp"
@@ -37,9 +38,8 @@ class GgufFile {
  public:
   /// Checks the header, and by default reads no weights. Any shard of a split model opens all of
   /// it.
-  static Result<GgufFile> open(const std::filesystem::path& path, const GgufOptions& options = {}) {
-    return detail::or_out_of_memory([&] { return read(path, options); });
-  }
+  BITMILL_ENTRY static Result<GgufFile> open(const std::filesystem::path& path,
+                                             const GgufOptions& options = {});
 
   /// Every tensor, supported or not, in the order of the headers.
   std::span<const GgufTensor> tensors() const& { return {tensors_.begin(), tensors_.size()}; }
@@ -206,5 +206,11 @@ class GgufFile {
   Index index_;
   std::vector<std::string> warnings_;
 };
+
+#if BITMILL_DEFINES
+Result<GgufFile> GgufFile::open(const std::filesystem::path& path, const GgufOptions& options) {
+  return detail::or_out_of_memory([&] { return read(path, options); });
+}
+#endif
 
 }  // namespace bitmill

@@ -36,6 +36,9 @@ static void contexts(void) {
   CHECK(bitmill_abi_version() == BITMILL_ABI_VERSION);
   OK(bitmill_context_describe(context, &info));
   CHECK(info.threads == 2 && info.scratch_bytes > 0);
+  OK(bitmill_context_release_scratch(context));
+  OK(bitmill_context_describe(context, &info));
+  CHECK(info.scratch_bytes == 0);
 
   OK(bitmill_context_create(NULL, &made));
   OK(bitmill_context_describe(made, &info));
@@ -84,6 +87,19 @@ static void quantizing(void) {
         bitmill_quantize(context, &in, format, NULL, q4.bytes, sizeof q4.bytes));
 }
 
+static void format_list(void) {
+  bitmill_format_info info;
+  size_t count = 0, bytes = 0;
+  for (; bitmill_format_at(count, &info) == BITMILL_OK; ++count) {
+    CHECK(strcmp(info.name, bitmill_format_name(info.format)) == 0);
+    OK(bitmill_row_bytes(info.format, 3 * info.block_weights, &bytes));
+    CHECK(bytes == 3 * info.block_bytes);
+    if (strcmp(info.name, "Q4_K") == 0) CHECK(info.can_quantize && info.takes_importance);
+    if (strcmp(info.name, "IQ1_S") == 0) CHECK(!info.can_quantize);
+  }
+  CHECK(count == 32 && mentions("there are 32"));
+}
+
 static void kinds(void) {
   bitmill_weights *packed = NULL, *ternary = NULL, *scaled = NULL;
   check_product(q4.w);
@@ -105,7 +121,6 @@ static void kinds(void) {
   CHECK(described(ternary).kind == BITMILL_TERNARY && described(ternary).cols == K);
   check_product(ternary);
   for (int i = 0; i < N * K; ++i) CHECK((values[i] != 0) == (fabsf(q8.floats[i]) > 0.5F));
-  FAILS(BITMILL_UNSUPPORTED, "ternary", bitmill_weights_slice_rows(ternary, 0, 16, &scaled));
 
   /* Those values, as F32 weights, convert without loss. */
   bitmill_weights *plain = NULL, *converted = NULL;
@@ -138,6 +153,59 @@ static void epilogues(void) {
     CHECK(near(gated[i], y4[i] / (1 + expf(-y4[i])) * y8[i], 1e-5));
     CHECK(zeroed[i] == 0);
   }
+}
+
+/* Programs built before `epilogue` took the place of reserved bits must still find their fields. */
+typedef char
+    projection_keeps_its_size[sizeof(bitmill_projection) ==
+                                      offsetof(bitmill_projection, reserved) + 2 * sizeof(uint64_t)
+                                  ? 1
+                                  : -1];
+
+static void further_stages(void) {
+  static float gated[M * N];
+  float gate_bias[N], up_bias[N], row_scales[N], gate_scales[N], bias[N / 2];
+  fill(gate_bias, N, 4);
+  fill(up_bias, N, 5);
+  fill(row_scales, N, 6);
+  fill(gate_scales, N, 7);
+  fill(bias, N / 2, 8);
+  const float clamp = 2;
+  const bitmill_epilogue apart = {.nonlinearity = BITMILL_NONLINEARITY_CLAMPED_SILU,
+                                  .clamp = &clamp,
+                                  .gate_bias = gate_bias,
+                                  .up_bias = up_bias,
+                                  .row_scales = row_scales,
+                                  .gate_scales = gate_scales};
+  const bitmill_epilogue together = {.nonlinearity = BITMILL_NONLINEARITY_RELU,
+                                     .gate_rows = BITMILL_GATE_ROWS_EVEN};
+  const bitmill_projection projections[] = {
+      {.w = q8.w, .y = output(gated, M, N), .gate = q4.w, .epilogue = &apart},
+      {.w = q8.w, .y = output(y, M, N / 2), .bias = bias, .epilogue = &together}};
+  OK(bitmill_matmul(context, &all_x, projections, 2, NULL));
+  for (size_t i = 0; i < (size_t)M * N; ++i) {
+    const float gate = fminf(y4[i] * gate_scales[i % N] + gate_bias[i % N], clamp);
+    const float up = fmaxf(fminf(y8[i] * row_scales[i % N] + up_bias[i % N], clamp), -clamp);
+    CHECK(near(gated[i], gate / (1 + expf(-1.702F * gate)) * (up + 1), 1e-5));
+    if (i % 2 == 0) CHECK(near(y[i / 2], fmaxf(y8[i], 0) * y8[i + 1] + bias[i % N / 2], 1e-5));
+  }
+
+  /* Two tokens, whose ids and weights are three apart. */
+  const int32_t ids[] = {1, 0, 9, 1, 1, 9};
+  const float weights[] = {2, 3, 9, 0.5F, 0.25F, 9};
+  const bitmill_routing routing = {.ids = ids, .tokens = 2, .slots = 2, .experts = 2, .stride = 3};
+  bitmill_epilogue summed = {.expert_weights = weights};
+  const bitmill_projection down = {.w = q8.w, .y = output(y, 2, N / 2), .epilogue = &summed};
+  const bitmill_input two = input(x, 2, K);
+  const bitmill_matmul_options options = {.routing = &routing};
+  OK(bitmill_matmul(context, &two, &down, 1, &options));
+  for (int i = 0; i < N / 2; ++i) {
+    CHECK(near(y[i], 2 * y8[N / 2 + i] + 3 * y8[i], 1e-5));
+    CHECK(near(y[N / 2 + i], 0.75 * y8[N + N / 2 + i], 1e-5));
+  }
+  INVALID("no experts", bitmill_matmul(context, &two, &down, 1, NULL));
+  summed.reserved[1] = 1;
+  FAILS(BITMILL_UNSUPPORTED, "reserved", bitmill_matmul(context, &two, &down, 1, &options));
 }
 
 /* For zero and normal numbers. */
@@ -281,6 +349,49 @@ static void parts(void) {
     bitmill_weights_destroy(corner);
   }
   bitmill_weights_destroy(both[1]);
+}
+
+/* A key of one letter, whose value is an array of two. `bytes` are their encoding. */
+static void put_array(FILE* to, char key, uint32_t type, const void* bytes, size_t size) {
+  const uint64_t one = 1, two = 2;
+  const uint32_t array = 9;
+  CHECK(fwrite(&one, 8, 1, to) && fwrite(&key, 1, 1, to) && fwrite(&array, 4, 1, to));
+  CHECK(fwrite(&type, 4, 1, to) && fwrite(&two, 8, 1, to) && fwrite(bytes, size, 1, to));
+}
+
+static void metadata_arrays(void) {
+  const char* const path = "metadata_arrays.gguf";
+  const uint32_t header[] = {0x46554747, 3, 0, 0, 5, 0}; /* no tensors, and five keys */
+  FILE* const to = fopen(path, "wb");
+  CHECK(to != NULL && fwrite(header, sizeof header, 1, to));
+  put_array(to, 'i', 5, (const int32_t[]){-3, 70000}, 8);
+  put_array(to, 'u', 10, (const uint64_t[]){1, UINT64_MAX}, 16);
+  put_array(to, 'f', 6, (const float[]){0.5F, -2}, 8);
+  put_array(to, 'b', 7, "\0\1", 2);
+  put_array(to, 's', 8, "\2\0\0\0\0\0\0\0hi\0\0\0\0\0\0\0\0", 18);
+  CHECK(fclose(to) == 0);
+  bitmill_gguf* file = NULL;
+  OK(bitmill_gguf_open(path, &file));
+  CHECK(remove(path) == 0);
+
+  size_t length = 0;
+  int64_t integers[2];
+  double reals[2];
+  int32_t truths[2];
+  bitmill_string strings[2];
+  OK(bitmill_gguf_array_length(file, "s", &length));
+  OK(bitmill_gguf_integers(file, "i", integers, 2));
+  OK(bitmill_gguf_reals(file, "f", reals, 2));
+  OK(bitmill_gguf_booleans(file, "b", truths, 2));
+  OK(bitmill_gguf_strings(file, "s", strings, 2));
+  INVALID("value 1 of", bitmill_gguf_integers(file, "u", integers, 2));
+  INVALID("has 2 values, not 1", bitmill_gguf_integers(file, "i", integers, 1));
+  INVALID("not an integer", bitmill_gguf_integers(file, "s", integers, 2));
+  FAILS(BITMILL_NOT_FOUND, "none", bitmill_gguf_array_length(file, "none", &length));
+  CHECK(length == 2 && integers[0] == -3 && integers[1] == 70000);
+  CHECK(reals[0] == 0.5 && reals[1] == -2 && truths[0] == 0 && truths[1] == 1);
+  CHECK(strings[0].length == 2 && strncmp(strings[0].data, "hi", 2) == 0 && strings[1].length == 0);
+  bitmill_gguf_close(file);
 }
 
 static void gguf(void) {
@@ -464,14 +575,17 @@ static const struct {
 } tests[] = {
     {"Contexts", contexts},
     {"Quantizes", quantizing},
+    {"ListsFormats", format_list},
     {"MultipliesEveryKindOfWeights", kinds},
     {"AppliesEpilogues", epilogues},
+    {"AppliesFurtherStages", further_stages},
     {"TakesHalvesStridesAndBatches", layouts},
     {"KeepsPreparedActivations", prepared},
     {"RoutesToExperts", experts},
     {"RunsPhasesOnTheCallersThreads", phases},
     {"SlicesAndGathers", parts},
     {"ReadsGguf", gguf},
+    {"ReadsMetadataArrays", metadata_arrays},
     {"KeepsWeightsAfterTheirOwnersEnd", lifetimes},
     {"OpensGgufWithOptions", gguf_options},
     {"RefusesMistakes", mistakes},

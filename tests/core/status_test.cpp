@@ -36,13 +36,15 @@ TEST(Result, ThatIsATemporaryGivesItsContentsByValue) {
 TEST(ResultDeathTest, TakingTheValueOfAFailureEndsTheProgramWithItsMessage) {
   const auto fail = [] { return Result<std::string>(invalid_argument("100% of ", 288, " rows")); };
   Result<std::string> failed = fail();
-  const char* const said = "bitmill: a failed Result has no value: 100% of 288 rows";
+  const char* const said = "bitmill: a call that had to succeed has failed: 100% of 288 rows";
   EXPECT_DEATH_IF_SUPPORTED((void)*failed, said);
   EXPECT_DEATH_IF_SUPPORTED((void)*std::as_const(failed), said);
   EXPECT_DEATH_IF_SUPPORTED((void)*fail(), said);
   EXPECT_DEATH_IF_SUPPORTED((void)failed.value(), said);
   EXPECT_DEATH_IF_SUPPORTED((void)fail().value(), said);
   EXPECT_DEATH_IF_SUPPORTED(failed->clear(), said);
+  EXPECT_DEATH_IF_SUPPORTED(failed.status().require(), said);
+  Status().require();
 }
 
 }  // namespace

@@ -10,10 +10,10 @@
 #include <utility>
 #include <vector>
 
+#include "bitmill/bitmill.hpp"
 #include "gguf/fixture.hpp"
 #include "support/address_space_cap.hpp"
 #include "support/compiled_formats.hpp"
-#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"

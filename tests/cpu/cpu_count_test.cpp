@@ -1,4 +1,4 @@
-#include "bitmill/cpu/cpu_count.hpp"
+#include "bitmill/cpu/platform/cpu_count.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

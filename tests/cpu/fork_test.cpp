@@ -14,7 +14,7 @@
 #include <thread>
 #include <vector>
 
-#include "support/library.hpp"
+#include "bitmill/bitmill.hpp"
 #include "support/rendezvous.hpp"
 #include "support/test_helpers.hpp"
 

@@ -5,7 +5,8 @@
 #include <thread>
 #include <vector>
 
-#include "support/library.hpp"
+#include "bitmill/bitmill.hpp"
+#include "support/compiled_formats.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
 
@@ -148,22 +149,64 @@ TEST_F(FrontDoor, SaysWhichKernelItWouldUse) {
       refused(which_kernel(context(), 1, {Format::Q4_K, bytes, 1, 288}).status(), {"288", "256"}));
 }
 
-// It answers without compiling a kernel, and so from rules of its own.
 TEST_F(FrontDoor, NamesTheLoopThatTheKernelsTake) {
   const auto packed = pack(w);
   ASSERT_OK(packed.status());
   for (const Isa isa : supported_isas()) {
     const auto on = Context::create({.isa = isa});
     for (const Activations activations : {Activations::int8, Activations::f32}) {
-      const auto expect = [&](const auto& weights, detail::KernelFinder find) {
-        const std::size_t limit = find(isa, activations == Activations::int8).streaming_limit;
-        EXPECT_EQ(which_kernel(*on, limit, weights, {activations})->method, "streaming");
-        EXPECT_EQ(which_kernel(*on, limit + 1, weights, {activations})->method, "blocked");
+      const auto expect = [&](const auto& weights, std::size_t tokens) {
+        detail::Plan plan;
+        ASSERT_OK(detail::WeightsAccess::plan(
+            weights, {isa, &detail::host_tuning(), 1, {activations}, tokens}, plan));
+        EXPECT_EQ(which_kernel(*on, tokens, weights, {activations})->method,
+                  plan.loops->cut(plan, {tokens}, n).blocking.streaming ? "streaming" : "blocked");
       };
-      expect(w, detail::finder_for<void>(w.format));
-      expect(*packed, detail::packed_finder_for<void>(w.format, detail::Storage::bundled));
+      for (std::size_t tokens = 1; tokens < 30; ++tokens) {
+        expect(w, tokens);
+        expect(*packed, tokens);
+      }
     }
   }
+}
+
+TEST_F(FrontDoor, AListOfFormatsServesEveryCallAndRefusesOthersByName) {
+  using enum Format;
+  ASSERT_OK(call());
+  const std::vector<float> expected = std::exchange(output, std::vector<float>(m * n));
+  y.data = output.data();
+  ASSERT_OK((matmul<Q8_0, Q4_0>(context(), x, w, y)));
+  EXPECT_EQ(output, expected);
+
+  const std::vector<std::int32_t> ids(m);
+  const MatrixView<float> rows{input.data(), m, k};
+  const auto packed = pack<Q8_0, Q4_0>(w);
+  ASSERT_OK(packed.status());
+  for (const Status& status :
+       {matmul<Q8_0, F16>(context(), x, w, y), matmul<Q8_0, F16>(context(), x, *packed, y),
+        matmul(context(), x, {{AnyWeights::of<Q8_0, F16>(w), y}}), pack<Q8_0, F16>(w).status(),
+        gather_rows<Q8_0, F16>(*packed, ids, rows), dequantize<Q8_0, F16>(w, rows),
+        quantize<Q8_0, F16>(x, Q4_0, bytes), quantize<Q8_0, F16>(context(), x, Q4_0, bytes)})
+    EXPECT_TRUE(refused(status, {"only for F16, Q8_0", "given Q4_0"}));
+}
+
+TEST_F(FrontDoor, RefusesFormatsThatTheBuildLeavesOut) {
+  const auto blocks = random_weights(Format::Q5_0, n, k, 1);
+  w = {Format::Q5_0, blocks, n, k};
+  EXPECT_TRUE(is_compiled(w.format)
+                  ? succeeded(call())
+                  : refused(call(), {"this build", "Q5_0"}, StatusCode::unsupported));
+}
+
+TEST_F(FrontDoor, EmptyWeightsWaitForAssignment) {
+  struct Layer {
+    PackedWeights packed;
+    TernaryWeights trits;
+  } layer;
+  EXPECT_TRUE(refused(matmul(context(), x, layer.packed, y), {"64 columns", "W has 0"}));
+  EXPECT_TRUE(refused(matmul(context(), x, layer.trits, y), {"64 columns", "W has 0"}));
+  layer.packed = pack(w).value();
+  ASSERT_OK(matmul(context(), x, layer.packed, y));
 }
 
 TEST_F(FrontDoor, RefusesAContextThatWasMovedFrom) {
@@ -182,11 +225,10 @@ TEST_F(FrontDoor, GivesScratchBackAndTakesItAgain) {
   const std::vector<float> first = output;
   const std::size_t usual = context().scratch_bytes();
   detail::ContextState& state = *detail::ContextAccess::state(context());
-  ASSERT_OK(state.copies.reserve(100));
   ASSERT_OK(state.staging.reserve(100));
   EXPECT_TRUE(refused(detail::with_sole_use(state, [&] { return context().release_scratch(); }),
                       {"another product"}));
-  EXPECT_EQ(context().scratch_bytes(), usual + 200);
+  EXPECT_EQ(context().scratch_bytes(), usual + 100);
 
   ASSERT_OK(context().release_scratch());
   EXPECT_EQ(context().scratch_bytes(), 0U);

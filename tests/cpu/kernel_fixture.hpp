@@ -10,10 +10,10 @@
 #include <tuple>
 #include <vector>
 
+#include "bitmill/bitmill.hpp"
 #include "cpu/reference.hpp"
 #include "support/compiled_formats.hpp"
 #include "support/guarded_buffer.hpp"
-#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
 

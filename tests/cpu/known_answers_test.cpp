@@ -11,10 +11,6 @@
 #include "support/guarded_buffer.hpp"
 #include "support/test_helpers.hpp"
 
-#ifndef OWN_KERNELS
-#include "support/library.hpp"
-#endif
-
 namespace bitmill::support::known_answers_test {
 namespace {
 
@@ -35,16 +31,6 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
  protected:
   void SetUp() override { start(GetParam()); }
 
-  template <Format F>
-  static Status multiply(Context& on, MatrixView<const float> x, const WeightsView& w,
-                         MatrixView<float> y, Activations activations) {
-#ifdef OWN_KERNELS
-    return matmul<F>(on, x, w, y, {activations});
-#else
-    return matmul(on, x, w, y, {activations});  // already compiled
-#endif
-  }
-
   /// Every result of the row times activations that are all `value`, over all kernels.
   template <Format F>
   std::vector<float> results(const std::vector<std::byte>& row, float value) {
@@ -56,8 +42,8 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
         const std::vector<float> values(m * k, value);
         const GuardedBuffer x(std::as_bytes(std::span(values)));
         const GuardedBuffer y(std::as_bytes(std::span(values).first(m)));
-        EXPECT_TRUE(succeeded(multiply<F>(context(), {x.floats(), m, k}, {F, w.bytes(), 1, k},
-                                          {y.floats(), m, 1}, activations)));
+        EXPECT_TRUE(succeeded(matmul<F>(context(), {x.floats(), m, k}, {F, w.bytes(), 1, k},
+                                        {y.floats(), m, 1}, {activations})));
         all.insert(all.end(), y.floats(), y.floats() + m);
       }
     }
@@ -88,8 +74,8 @@ class KnownAnswers : public OnIsa, public testing::WithParamInterface<Isa> {
     const GuardedBuffer w(bytes), y(std::vector<std::byte>(m * n * sizeof(float), std::byte{0xFF}));
 
     EXPECT_TRUE(
-        succeeded(multiply<Format::Q4_0>(on, {x.data(), m, k}, {Format::Q4_0, w.bytes(), n, k},
-                                         {y.floats(), m, n}, Activations::int8)));
+        succeeded(matmul<Format::Q4_0>(on, {x.data(), m, k}, {Format::Q4_0, w.bytes(), n, k},
+                                       {y.floats(), m, n}, {Activations::int8})));
     std::size_t wrong = 0;
     for (std::size_t t = 0; t < m; ++t) {
       for (std::size_t r = 0; r < n; ++r)
@@ -104,8 +90,8 @@ TEST_P(KnownAnswers, Basics) {
   const auto row = row_of<Format::Q4_0>(1, 0x99, {0x4000});
   const std::vector<float> x(32, 1.0F);
   float y = 0;
-  ASSERT_OK(multiply<Format::Q4_0>(context(), {x.data(), 1, 32}, {Format::Q4_0, row, 1, 32},
-                                   {&y, 1, 1}, Activations::f32));
+  ASSERT_OK(matmul<Format::Q4_0>(context(), {x.data(), 1, 32}, {Format::Q4_0, row, 1, 32},
+                                 {&y, 1, 1}, {Activations::f32}));
   EXPECT_EQ(y, 64.0F);
 }
 
@@ -117,8 +103,8 @@ TEST_P(KnownAnswers, TheOrderAndTrailerOfI2S) {
   x[32] = 127;
   for (const Activations activations : {Activations::int8, Activations::f32}) {
     float y = 0;
-    ASSERT_OK(multiply<Format::I2_S>(context(), {x.data(), 1, 128}, {Format::I2_S, tensor, 1, 128},
-                                     {&y, 1, 1}, activations));
+    ASSERT_OK(matmul<Format::I2_S>(context(), {x.data(), 1, 128}, {Format::I2_S, tensor, 1, 128},
+                                   {&y, 1, 1}, {activations}));
     EXPECT_FLOAT_EQ(y, 63.5F);
   }
 }
@@ -128,9 +114,9 @@ TEST_P(KnownAnswers, TheSideScaleOfNVFP4) {
   const std::vector<float> x(64, 127.0F);
   for (const Activations activations : {Activations::int8, Activations::f32}) {
     float y = 0;
-    ASSERT_OK(multiply<Format::NVFP4>(context(), {x.data(), 1, 64},
-                                      {Format::NVFP4, row, 1, 64, 0, 0.25F}, {&y, 1, 1},
-                                      activations));
+    ASSERT_OK(matmul<Format::NVFP4>(context(), {x.data(), 1, 64},
+                                    {Format::NVFP4, row, 1, 64, 0, 0.25F}, {&y, 1, 1},
+                                    {activations}));
     EXPECT_FLOAT_EQ(y, 2032.0F);
   }
 }
@@ -194,8 +180,8 @@ TEST_P(KnownAnswers, KAgainstTheBlock) {
   const std::vector<std::byte> bytes(1000);
   const std::vector<float> x(288);
   float y = 0;
-  EXPECT_EQ(multiply<Format::Q4_K>(context(), {x.data(), 1, 288}, {Format::Q4_K, bytes, 1, 288},
-                                   {&y, 1, 1}, Activations::automatic)
+  EXPECT_EQ(matmul<Format::Q4_K>(context(), {x.data(), 1, 288}, {Format::Q4_K, bytes, 1, 288},
+                                 {&y, 1, 1}, {Activations::automatic})
                 .message(),
             "Q4_K needs K to be a multiple of 256, got 288");
 }

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "bitmill/bitmill.hpp"
 #include "support/compiled_formats.hpp"
-#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
 

@@ -1,6 +1,6 @@
 // Parts of weights: slices, and rows by index.
 
-#include "cpu/engine/fixture.hpp"
+#include "cpu/driver/fixture.hpp"
 #include "support/guarded_buffer.hpp"
 
 namespace bitmill::support::slices_test {
@@ -87,7 +87,8 @@ TEST(Slices, OfRowsThatStartWithinBlocksKeepTheTrailersScale) {
   ASSERT_OK(gather_rows(*slice_rows(*packed, 4, 8), std::vector{2}, row.view()));
   EXPECT_TRUE(std::equal(row.values.begin(), row.values.end(), all.row(6).data));
   EXPECT_TRUE(refused(slice_rows(w, 2, 4).status(), {"multiples of 4 rows"}));
-  EXPECT_TRUE(refused(slice_cols(w, 0, 96).status(), {"128", "96"}));
+  EXPECT_TRUE(
+      refused(slice_cols(w, 0, 96).status(), {"96", "within blocks"}, StatusCode::unsupported));
 }
 
 TEST(Slices, MayReplaceThePackedWeightsThatTheyAreCutFrom) {

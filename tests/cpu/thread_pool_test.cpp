@@ -1,4 +1,4 @@
-#include "bitmill/cpu/thread_pool.hpp"
+#include "bitmill/cpu/platform/thread_pool.hpp"
 
 #include <unistd.h>
 
@@ -8,7 +8,7 @@
 #include <thread>
 #include <vector>
 
-#include "bitmill/cpu/cpu_count.hpp"
+#include "bitmill/cpu/platform/cpu_count.hpp"
 #include "support/rendezvous.hpp"
 #include "support/test_helpers.hpp"
 

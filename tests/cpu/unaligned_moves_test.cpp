@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "bitmill/cpu/targets.hpp"
+#include "bitmill/cpu/kernels/catalog.hpp"
 #include "support/test_helpers.hpp"
 
 namespace bitmill::support::unaligned_moves_test {

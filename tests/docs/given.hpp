@@ -7,7 +7,7 @@
 #include <cmath>
 #include <vector>
 
-#include "prebuilt.hpp"  // spares the compiler the kernels of every format
+#include "bitmill/bitmill.hpp"
 
 namespace api_md {
 using namespace bitmill;

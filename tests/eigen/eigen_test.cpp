@@ -1,4 +1,4 @@
-#include "prebuilt.hpp"
+#include "bitmill/bitmill.hpp"
 
 #include <bitmill/eigen.hpp>
 #include <vector>

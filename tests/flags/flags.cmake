@@ -19,7 +19,6 @@ foreach(level ${levels})
     set_target_properties(bitmill_${level}_tests PROPERTIES BITMILL_UNSANITIZED ON)
   endif()
   bitmill_repeats_sources(bitmill_${level}_tests)
-  target_compile_definitions(bitmill_${level}_tests PRIVATE OWN_KERNELS)
   target_compile_options(bitmill_${level}_tests PRIVATE ${${level}})
   target_link_options(bitmill_${level}_tests PRIVATE ${${level}}) # -ffast-math links in flush-to-zero
 endforeach()
@@ -27,6 +26,21 @@ endforeach()
 if(levels STREQUAL "O0" OR NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   return()
 endif()
+
+# An epilogue's bits under flags that change the width of its vectors, and allow fused operations.
+set(baseline -O0)
+set(native -O3 -march=native -ffp-contract=fast)
+foreach(variant baseline native)
+  add_executable(bitmill_epilogue_${variant} flags/epilogue_bits.cpp)
+  target_link_libraries(bitmill_epilogue_${variant} PRIVATE bitmill_own)
+  target_compile_options(bitmill_epilogue_${variant} PRIVATE ${${variant}})
+  set_target_properties(bitmill_epilogue_${variant} PROPERTIES BITMILL_UNSANITIZED ON)
+endforeach()
+bitmill_repeats_sources(bitmill_epilogue_native)
+add_test(NAME MixedFlags.EpiloguesKeepTheirBits
+         COMMAND ${CMAKE_COMMAND} -DFIRST=$<TARGET_FILE:bitmill_epilogue_baseline>
+                 -DSECOND=$<TARGET_FILE:bitmill_epilogue_native>
+                 -P ${CMAKE_CURRENT_LIST_DIR}/same_output.cmake)
 
 # One source, built with no flag and with each of two, then linked in both orders.
 foreach(variant plain avx2 avx512f)

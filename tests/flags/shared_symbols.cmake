@@ -5,7 +5,7 @@ function(kernel_symbols object out)
   execute_process(COMMAND ${NM} --defined-only --extern-only ${object}
                   OUTPUT_VARIABLE table COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL "_Z[A-Za-z0-9_]+" symbols "${table}")
-  list(FILTER symbols INCLUDE REGEX "8portable|4avx2|6avx512|7Product|kernels_for|6matmul|8multiply")
+  list(FILTER symbols INCLUDE REGEX "8portable|4avx2|6avx512|Loops|find_block_kernel|bind_blocks|run_job|6matmul|8multiply")
   if(NOT symbols)
     message(FATAL_ERROR "${object} defines no kernel")
   endif()

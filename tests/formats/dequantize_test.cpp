@@ -2,8 +2,8 @@
 #include <string>
 #include <vector>
 
+#include "bitmill/bitmill.hpp"
 #include "support/guarded_buffer.hpp"
-#include "support/library.hpp"
 #include "support/test_helpers.hpp"
 
 namespace bitmill::support::dequantize_test {

@@ -2,7 +2,8 @@
 #include <numeric>
 #include <vector>
 
-#include "codecs.hpp"
+#include "bitmill/cpu/quantize.hpp"
+#include "bitmill/formats/dequantize.hpp"
 #include "support/flush_to_zero.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"

@@ -34,10 +34,11 @@ packaging_test(SaysWhatIsMissing refusals)
 
 # These install this build's own libraries, which take minutes to compile. Instrumented ones would
 # not link into a plain program.
-if(BITMILL_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize|--coverage")
+if(BITMILL_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize|--coverage" AND NOT bitmill_choices)
+  packaging_test(CompiledComponent compiled_component pkg-config)
   packaging_test(CComponent c_component)
   packaging_test(CPkgConfig c_pkg_config pkg-config)
-  if(BITMILL_CUDA)
-    packaging_test(CudaComponent cuda_component)
-  endif()
+endif()
+if(BITMILL_INSTALL AND BITMILL_CUDA)
+  packaging_test(CudaComponent cuda_component)
 endif()

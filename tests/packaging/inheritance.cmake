@@ -3,7 +3,7 @@
 # The words of a command line may name bitmill's `headers`, which they must, xsimd's, C++20 and the
 # system's libraries. The rest are those that CMake passes for any program.
 function(expect_plain_flags words headers)
-  set(needed "std=gnu\\+\\+(20|2a)|pthread|L.*|l(bitmill_c|stdc\\+\\+|m|dl|rt|pthread)")
+  set(needed "std=gnu\\+\\+(20|2a)|pthread|L.*|DBITMILL_COMPILED|l(bitmill_c|bitmill_compiled|stdc\\+\\+|m|dl|rt|pthread)")
   set(always "c|o|MD|MT|MF|Wl,-rpath.*|Wl,--dependency-file.*")
   string(REPLACE "-isystem;" "-I" words "${words}")
   file(REAL_PATH ${headers} headers)

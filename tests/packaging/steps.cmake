@@ -51,7 +51,7 @@ endfunction()
 
 # Makes WORK/bitmill.git a repository of the working tree's files, which need not be a clone.
 function(commit_working_tree)
-  foreach(entry CMakeLists.txt LICENSE bench bindings cmake cuda examples include tests)
+  foreach(entry CMakeLists.txt LICENSE bench bindings cmake cuda examples include src tests)
     file(COPY ${SOURCE}/${entry} DESTINATION ${WORK}/bitmill.git)
   endforeach()
   run(git -C bitmill.git init)

@@ -1,25 +1,15 @@
-// The formats that this build multiplies by: all, or under BITMILL_FAMILY_TESTS one of each family.
+// The formats that this build multiplies by: all, or those of BITMILL_FORMATS.
 #pragma once
 
 #include <algorithm>
 #include <iterator>
 #include <vector>
 
-#include "bitmill/formats/registry.hpp"
-
-#ifdef BITMILL_FAMILY_TESTS
-#include "families.hpp"
-#endif
+#include "bitmill/formats/format_set.hpp"
 
 namespace bitmill::support {
 
-inline bool is_compiled([[maybe_unused]] Format format) {
-#ifdef BITMILL_FAMILY_TESTS
-  return std::count(detail::family_formats.begin(), detail::family_formats.end(), format) != 0;
-#else
-  return true;
-#endif
-}
+inline bool is_compiled(Format format) { return contains(detail::built_formats, format); }
 
 inline std::vector<FormatInfo> compiled_formats() {
   std::vector<FormatInfo> list;

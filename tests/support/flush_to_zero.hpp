@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bitmill/cpu/native_thread.hpp"
+#include "bitmill/cpu/platform/native_thread.hpp"
 
 namespace bitmill::support {
 

@@ -2,17 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <random>
 
-#include "codecs.hpp"
+#include "bitmill/formats/dequantize.hpp"
+#include "bitmill/formats/quantize.hpp"
 
 namespace bitmill::support {
 namespace {
-
-void require(const Status& status) {
-  if (!status.ok()) std::abort();
-}
 
 void draw_block(const FormatInfo& info, std::span<std::byte> block, std::mt19937& random) {
   std::vector<float> values(info.block_weights);
@@ -22,7 +18,7 @@ void draw_block(const FormatInfo& info, std::span<std::byte> block, std::mt19937
   };
   do {
     for (std::byte& byte : block) byte = static_cast<std::byte>(random());
-    require(dequantize({info.format, block, 1, values.size()}, {values.data(), 1, values.size()}));
+    dequantize({info.format, block, 1, values.size()}, {values.data(), 1, values.size()}).require();
   } while (any_above(16.0F) || !any_above(0.25F));
 }
 
@@ -46,7 +42,7 @@ std::vector<std::byte> random_weights(Format format, std::size_t rows, std::size
   std::vector<std::byte> pool(pool_blocks * info.block_bytes);
   std::mt19937 random(seed);
   if (info.block_weights == 1) {
-    require(quantize({random_floats(pool_blocks, seed).data(), 1, pool_blocks}, format, pool));
+    quantize({random_floats(pool_blocks, seed).data(), 1, pool_blocks}, format, pool).require();
   } else {
     for (std::size_t at = 0; at < pool.size(); at += info.block_bytes) {
       draw_block(info, {&pool[at], info.block_bytes}, random);

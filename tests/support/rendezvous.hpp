@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <mutex>
 
-#include "bitmill/cpu/thread_pool.hpp"
+#include "bitmill/cpu/platform/thread_pool.hpp"
 
 namespace bitmill::support {
 

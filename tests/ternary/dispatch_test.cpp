@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include "support/library.hpp"
+#include "bitmill/bitmill.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"
@@ -45,9 +45,12 @@ struct TernaryDispatch : OnIsa {
 TEST_F(TernaryDispatch, FollowsTheZerosAndTheBatch) {
   EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::int8), "dense");
   EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::f32), "dense");
-  const auto costs = detail::ternary_costs(context().isa());  // some dot products beat counting
+  const detail::TernaryTuning& tuning = detail::host_tuning().ternary;
+  const auto& costs = detail::is_avx512(context().isa()) ? tuning.wide : tuning.narrow;
+  // Some dot products beat counting.
+  const auto& bytes = detail::has_quad_dots(context().isa()) ? costs.bytes : costs.byte_pairs;
   EXPECT_EQ(choice(weights(0.4, 0), 512, Activations::ternary),
-            costs.bits.token < costs.bytes.token ? "popcount" : "dense");
+            costs.bits.token < bytes.token ? "popcount" : "dense");
   EXPECT_EQ(choice(weights(0.4, 0.75), 1, Activations::int8), "plane_skipping");
   EXPECT_EQ(choice(weights(0.4, 0.75), 512, Activations::int8), "plane_skipping");
   EXPECT_EQ(choice(weights(0.95, 0), 512, Activations::f32), "index_lists");

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <vector>
 
+#include "bitmill/bitmill.hpp"
 #include "support/guarded_buffer.hpp"
-#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "support/ternary_reference.hpp"

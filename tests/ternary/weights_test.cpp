@@ -3,8 +3,8 @@
 #include <cmath>
 #include <vector>
 
+#include "bitmill/bitmill.hpp"
 #include "bitmill/gguf.hpp"
-#include "support/library.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"

@@ -1,4 +1,4 @@
-# ./dev isas and ./dev emulate: the kernels of CPUs that the host is not.
+# ./dev isas: the kernels of CPUs that the host is not.
 
 # Emulators are slow, so they run every kernel but not every test.
 # emulated_tests ISA...
@@ -50,12 +50,4 @@ test_other_cpus() {
     # shellcheck disable=SC2086
     clang-tidy --quiet tests/flags/unit.cpp -- -std=c++20 -Iinclude -idirafter /usr/include $flags
   done
-}
-
-emulate_avx512() {
-  need libgtest-dev bochs bochs-term bochsbios vgabios cpio lz4 xz-utils zstd
-  build models bitmill_kernel_tests
-  cd "$root"
-  BITMILL_EMULATED_ISA=avx512_vpopcnt tools/emulate_avx512.sh --timeout 7200 --copy tests/data \
-    build/models/tests/bitmill_kernel_tests "$(emulated_tests avx512 avx512_vnni avx512_vpopcnt)" "$@"
 }

@@ -68,6 +68,8 @@ BITMILL_API bitmill_status bitmill_context_create(const bitmill_context_options*
                                                   bitmill_context** context);
 BITMILL_API bitmill_status bitmill_context_describe(const bitmill_context* context,
                                                     bitmill_context_info* info);
+/* Frees the scratch memory, which the next product allocates anew. */
+BITMILL_API bitmill_status bitmill_context_release_scratch(bitmill_context* context);
 BITMILL_API void bitmill_context_destroy(bitmill_context* context);
 
 /* ---- Row-major matrices, which are borrowed ---- */
@@ -97,12 +99,24 @@ typedef struct bitmill_output {
 
 /* ---- Formats, which are GGUF's tensor type ids ---- */
 
+typedef struct bitmill_format_info {
+  uint32_t format;
+  const char* name;
+  size_t block_weights, block_bytes;
+  int32_t can_quantize, takes_importance;
+  uint64_t reserved[2];
+} bitmill_format_info;
+
+/* The list of the formats. Count up from 0 until BITMILL_NOT_FOUND. */
+BITMILL_API bitmill_status bitmill_format_at(size_t index, bitmill_format_info* info);
+
 /* From "Q4_K" and the like, and back. An unknown id is named "unknown". */
 BITMILL_API bitmill_status bitmill_format_id(const char* name, uint32_t* format);
 BITMILL_API const char* bitmill_format_name(uint32_t format);
 BITMILL_API bitmill_status bitmill_row_bytes(uint32_t format, size_t cols, size_t* bytes);
 
-/* Quantizes 32-bit floats on the context's threads. `importance` is null, or one value a column. */
+/* Quantizes a matrix of any type on the context's threads. `importance` is null, or one value a
+ * column. */
 BITMILL_API bitmill_status bitmill_quantize(bitmill_context* context, const bitmill_input* in,
                                             uint32_t format, const float* importance, void* out,
                                             size_t out_bytes);
@@ -164,8 +178,9 @@ BITMILL_API bitmill_status bitmill_weights_ternarize(const bitmill_input* floats
                                                      const bitmill_ternary_options* options,
                                                      bitmill_weights** ternary);
 
-/* Slices of weights in place or packed, whose bytes they share, so either may be destroyed first.
- * Columns go by whole blocks, and packed rows by sixteens. */
+/* A slice of weights in place or packed shares their bytes, and either may be destroyed first. Its
+ * columns go by whole blocks, and packed rows by sixteens. A ternary slice is a copy, cut anywhere.
+ */
 BITMILL_API bitmill_status bitmill_weights_slice_rows(const bitmill_weights* weights, size_t first,
                                                       size_t count, bitmill_weights** slice);
 BITMILL_API bitmill_status bitmill_weights_slice_cols(const bitmill_weights* weights, size_t first,
@@ -179,7 +194,7 @@ BITMILL_API void bitmill_weights_destroy(bitmill_weights* weights);
 BITMILL_API bitmill_status bitmill_dequantize(const bitmill_weights* weights,
                                               const bitmill_output* out);
 
-/* Row i of `out` becomes row ids[i] of weights in place or packed. */
+/* Row i of `out` becomes row ids[i] of weights of any kind. */
 BITMILL_API bitmill_status bitmill_gather_rows(const bitmill_weights* weights, const int32_t* ids,
                                                size_t count, const bitmill_output* out);
 
@@ -187,15 +202,47 @@ BITMILL_API bitmill_status bitmill_gather_rows(const bitmill_weights* weights, c
 
 enum { BITMILL_MAX_PROJECTIONS = 8 };
 
-/* y = [y +] scale * ([silu(x gate^T) *] x w^T) + bias */
+enum {
+  BITMILL_NONLINEARITY_AUTOMATIC = 0, /* SiLU for a gate, and otherwise none. */
+  BITMILL_NONLINEARITY_NONE = 1,
+  BITMILL_NONLINEARITY_SILU = 2,
+  BITMILL_NONLINEARITY_GELU = 3,
+  BITMILL_NONLINEARITY_GELU_TANH = 4,
+  BITMILL_NONLINEARITY_RELU = 5,
+  BITMILL_NONLINEARITY_RELU_SQUARED = 6,
+  BITMILL_NONLINEARITY_CLAMPED_SILU = 7
+};
+
+/* Which rows of `w` are the gate, where it holds both gate and up. */
+enum { BITMILL_GATE_ROWS_NONE = 0, BITMILL_GATE_ROWS_FIRST_HALF = 1, BITMILL_GATE_ROWS_EVEN = 2 };
+
+/* The further stages of a projection, as docs/epilogues.md describes them. Any pointer may be null.
+ */
+typedef struct bitmill_epilogue {
+  int32_t nonlinearity;
+  int32_t gate_rows;
+  const float* clamp;     /* One value. Null is 7. */
+  const float* gate_bias; /* This and the next three have one value for each row of `w`. */
+  const float* up_bias;
+  const float* row_scales;
+  const float* gate_scales;
+  const float* expert_weights; /* Laid out like the ids. Y then has a row for each token. */
+  uint64_t reserved[2];
+} bitmill_epilogue;
+
+/* y = [y +] scale * ([silu(x gate^T) *] x w^T) + bias, unless the epilogue says otherwise. */
 typedef struct bitmill_projection {
   const bitmill_weights* w;
   bitmill_output y;
   const bitmill_weights* gate; /* May be null. */
   const float* scale;          /* One value. Null is 1. */
-  const float* bias;           /* One value for each row of `w`. May be null. */
+  const float* bias;           /* One value for each column of y, for each expert. May be null. */
   int32_t accumulate;          /* 0 or 1. */
-  uint64_t reserved[2];
+  uint64_t reserved[1];
+  const bitmill_epilogue* epilogue; /* May be null. */
+#if UINTPTR_MAX == UINT32_MAX
+  uint32_t padding; /* The pointer has taken the place of 64 reserved bits. */
+#endif
 } bitmill_projection;
 
 /* Each w, gate and bias is then `experts` of them stacked. Y has a row for each id, and X one for
@@ -311,6 +358,18 @@ BITMILL_API bitmill_status bitmill_gguf_real(const bitmill_gguf* file, const cha
                                              double* value);
 BITMILL_API bitmill_status bitmill_gguf_string(const bitmill_gguf* file, const char* key,
                                                bitmill_string* value);
+
+/* The values of a key that holds an array. `count` must be its length. */
+BITMILL_API bitmill_status bitmill_gguf_array_length(const bitmill_gguf* file, const char* key,
+                                                     size_t* length);
+BITMILL_API bitmill_status bitmill_gguf_integers(const bitmill_gguf* file, const char* key,
+                                                 int64_t* values, size_t count);
+BITMILL_API bitmill_status bitmill_gguf_booleans(const bitmill_gguf* file, const char* key,
+                                                 int32_t* values, size_t count);
+BITMILL_API bitmill_status bitmill_gguf_reals(const bitmill_gguf* file, const char* key,
+                                              double* values, size_t count);
+BITMILL_API bitmill_status bitmill_gguf_strings(const bitmill_gguf* file, const char* key,
+                                                bitmill_string* values, size_t count);
 
 /* NOLINTEND(modernize-use-using,readability-identifier-naming) */
 #ifdef __cplusplus

@@ -112,6 +112,18 @@ static_assert(std::endian::native == std::endian::little, "GGUF blocks are read 
 #define BITMILL_PIN(vector)
 #endif
 
+// Keeps a product from being fused with the sum that follows it, which would skip its rounding.
+// MSVC fuses only under /fp:contract or /fp:fast.
+#if BITMILL_GNU_DIALECT && BITMILL_X86_64
+#define BITMILL_KEEP_ROUNDED(vector) __asm__("" : "+v"(vector))
+#elif BITMILL_AARCH64
+#define BITMILL_KEEP_ROUNDED(vector) __asm__("" : "+w"(vector))
+#elif BITMILL_GNU_DIALECT
+#define BITMILL_KEEP_ROUNDED(vector) __asm__("" : "+m"(vector))
+#else
+#define BITMILL_KEEP_ROUNDED(vector)
+#endif
+
 // Keeps the compiler from knowing how a pointer or an integer relates to others.
 #if BITMILL_GNU_DIALECT
 #define BITMILL_HIDE(scalar) __asm__("" : "+r"(scalar))

@@ -1,7 +1,8 @@
-// BITMILL_FLAGS_NAMESPACE: a name that spells the instruction sets enabled on the command line.
+// BITMILL_PUBLIC and BITMILL_DETAIL are `bitmill` and `bitmill::detail`, with an inline namespace
+// whose name spells the instruction sets that the command line enables.
 //
 // A target region adds to those sets, so the AVX2 kernels of a file built with -mavx512f may hold
-// AVX-512 instructions. Kernels and their callers sit in an inline namespace of this name, so the
+// AVX-512 instructions. Kernels and their callers sit in these namespaces, so the
 // linker cannot hand that copy to a file built without the flag.
 //
 // The compiler's own macros are read here, once. From g++ 14 on they change inside a target region,
@@ -108,9 +109,16 @@
 #define BITMILL_FLAG_JOIN(level, a, b, c, d, e, f, g, h, i, j, k, l, m, n) \
   BITMILL_FLAG_PASTE(level, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
 
-#define BITMILL_FLAGS_NAMESPACE BITMILL_FLAG_JOIN(BITMILL_FLAG_LEVEL,                              \
+#ifdef BITMILL_COMPILED  // then there is one copy of the kernels, whatever a file's own flags are
+#define BITMILL_FLAGS compiled
+#else
+#define BITMILL_FLAGS BITMILL_FLAG_JOIN(BITMILL_FLAG_LEVEL,                                        \
   BITMILL_FLAG_FMA, BITMILL_FLAG_F16C, BITMILL_FLAG_BMI, BITMILL_FLAG_BMI2, BITMILL_FLAG_GFNI,     \
   BITMILL_FLAG_AVXVNNI, BITMILL_FLAG_AVX512VL, BITMILL_FLAG_AVX512BW, BITMILL_FLAG_AVX512DQ,       \
   BITMILL_FLAG_AVX512VBMI, BITMILL_FLAG_AVX512VNNI, BITMILL_FLAG_AVX512FP16, BITMILL_FLAG_DOTPROD, \
   BITMILL_FLAG_FAST_MATH)
+#endif
+
+#define BITMILL_PUBLIC bitmill::inline BITMILL_FLAGS
+#define BITMILL_DETAIL bitmill::detail::inline BITMILL_FLAGS
 // clang-format on

@@ -113,12 +113,6 @@ inline Result<OutputRows> checked_output(MatrixView<float> out, std::size_t n, s
   return invalid_argument("W is ", n, " x ", k, " but the output is ", out.rows, " x ", out.cols);
 }
 
-/// The product over no columns.
-inline Status clear(const OutputRows& y) {
-  for (std::size_t row = 0; row < y.count; ++row) std::memset(y[row], 0, y.length);
-  return {};
-}
-
 /// Whether any byte lies in both. Views that interleave, like two column ranges of one matrix, do
 /// not overlap.
 template <class Byte = const std::byte>
@@ -135,28 +129,6 @@ bool overlap(const Rows<Byte>& a, const OutputRows& b) {
     }
   }
   return false;
-}
-
-struct Sides {
-  InputRows x;
-  OutputRows y;
-};
-
-/// Checks X and Y against each other, and against weights of N by K.
-template <class In, class Out>
-Result<Sides> checked_sides(BatchView<In> x, std::size_t n, std::size_t k, BatchView<Out> y) {
-  const auto x_rows = checked_rows("X", x, max_cols);
-  if (!x_rows.ok()) return x_rows.status();
-  const auto y_rows = checked_rows("Y", y, max_rows);
-  if (!y_rows.ok()) return y_rows.status();
-
-  if (x.cols != k) return invalid_argument("X has ", x.cols, " columns but W has ", k);
-  if (y.cols != n) return invalid_argument("Y has ", y.cols, " columns but W has ", n, " rows");
-  if (x.batch != y.batch)
-    return invalid_argument("X has a batch of ", x.batch, " but Y of ", y.batch);
-  if (x.seq != y.seq) return invalid_argument("X has ", x.seq, " rows but Y has ", y.seq);
-  if (overlap(*x_rows, *y_rows)) return invalid_argument("Y overlaps X");
-  return Sides{*x_rows, *y_rows};
 }
 
 }  // namespace bitmill::detail

@@ -1,5 +1,5 @@
 // Errors as values: the library throws nothing, prints nothing and never aborts on bad input.
-// The one exception is a program that takes the value of a failed Result, which cannot go on.
+// Only Result::value() and Status::require() end a program, which cannot go on where they fail.
 #pragma once
 
 #include <concepts>
@@ -28,6 +28,16 @@ enum class StatusCode {
   device_error,        ///< CUDA refused a call, or a kernel failed.
 };
 
+namespace detail {
+
+[[noreturn]] BITMILL_NOINLINE inline void abort_with(const std::string& message) {
+  std::fprintf(stderr, "bitmill: a call that had to succeed has failed: %s\n", message.c_str());
+  std::fflush(stderr);
+  std::abort();
+}
+
+}  // namespace detail
+
 /// Success, or a code with a message that names the cause and the numbers.
 class [[nodiscard]] Status {
  public:
@@ -39,18 +49,17 @@ class [[nodiscard]] Status {
   const std::string& message() const& { return message_; }
   std::string message() && { return std::move(message_); }
 
+  /// Unless it is ok(), prints the message and aborts, like Result::value().
+  void require() const {
+    if (!ok()) detail::abort_with(message_);
+  }
+
  private:
   StatusCode code_ = StatusCode::ok;
   std::string message_;
 };
 
 namespace detail {
-
-[[noreturn]] BITMILL_NOINLINE inline void abort_without_value(const Status& failure) {
-  std::fprintf(stderr, "bitmill: a failed Result has no value: %s\n", failure.message().c_str());
-  std::fflush(stderr);
-  std::abort();
-}
 
 /// Whether the members of a T return views that end with it.
 template <class T>
@@ -95,7 +104,7 @@ class [[nodiscard]] Result {
 
  private:
   void require_value() const {
-    if (!ok()) detail::abort_without_value(status_);
+    if (!ok()) detail::abort_with(status_.message());
   }
 
   Status status_;

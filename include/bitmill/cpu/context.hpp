@@ -13,9 +13,10 @@
 
 #include "bitmill/core/buffer.hpp"
 #include "bitmill/core/status.hpp"
-#include "bitmill/cpu/cpu_count.hpp"
 #include "bitmill/cpu/isa.hpp"
-#include "bitmill/cpu/thread_pool.hpp"
+#include "bitmill/cpu/platform/cpu_count.hpp"
+#include "bitmill/cpu/platform/thread_pool.hpp"
+#include "bitmill/cpu/tuning/families.hpp"
 
 namespace bitmill {
 
@@ -31,13 +32,13 @@ namespace detail {
 struct ContextState {
   ThreadPool pool;
   Buffer scratch;
-  Buffer copies;   ///< Of operands that the kernels cannot read as they lie.
   Buffer staging;  ///< Of matrices that eigen.hpp must reorder.
   Isa isa = Isa::portable;
+  Tuning tuning = host_tuning();
   std::atomic<unsigned> busy_in = 0;  ///< The generation of the process that is using it, or 0.
 
   void release_buffers() {
-    for (Buffer* buffer : {&scratch, &copies, &staging}) *buffer = Buffer();
+    for (Buffer* buffer : {&scratch, &staging}) *buffer = Buffer();
   }
 };
 
@@ -60,6 +61,8 @@ Status with_sole_use(ContextState& state, const Run& run) {
 /// `variable` is the value of BITMILL_ISA, which only stands in for Isa::best.
 inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
                                std::span<const Isa> supported) {
+  if (supported.empty())
+    return error(StatusCode::unsupported, "this machine runs none of the build's BITMILL_ISAS");
   const bool from_variable = asked == Isa::best && !variable.empty();
   const std::string_view wanted = from_variable ? variable : name(asked);
   if (wanted == name(Isa::best)) return supported.back();
@@ -74,7 +77,7 @@ inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
                                   [&](const IsaInfo& info) { return info.name == wanted; });
   return error(exists ? StatusCode::unsupported : StatusCode::invalid_argument,
                from_variable ? "BITMILL_ISA" : "ContextOptions::isa", " asks for \"", wanted,
-               "\", but this machine runs only: ", choices);
+               "\", but this build on this machine runs only: ", choices);
 }
 
 inline Result<Isa> resolve_isa(Isa asked) {
@@ -100,7 +103,7 @@ class Context {
   Isa isa() const { return state_ ? state_->isa : Isa::best; }
   unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
   std::size_t scratch_bytes() const {
-    return state_ ? state_->scratch.size() + state_->copies.size() + state_->staging.size() : 0;
+    return state_ ? state_->scratch.size() + state_->staging.size() : 0;
   }
 
   /// Frees the scratch memory, which the next product allocates anew. It is refused while another

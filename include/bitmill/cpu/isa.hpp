@@ -3,10 +3,11 @@
 
 #include <array>
 #include <cstddef>
+#include <initializer_list>
 #include <span>
 #include <string_view>
 
-#include "bitmill/cpu/cpu_report.hpp"
+#include "bitmill/cpu/platform/cpu_report.hpp"
 
 namespace bitmill {
 
@@ -55,15 +56,43 @@ constexpr bool has_quad_dots(Isa isa) {
   return isa != Isa::portable && isa != Isa::avx2 && isa != Isa::avx512 && isa != Isa::neon;
 }
 
-/// Whether it does that for sixteen rows at once.
-constexpr bool has_wide_dots(Isa isa) {
-  return isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt;
+constexpr bool is_avx512(Isa isa) {
+  return isa == Isa::avx512 || isa == Isa::avx512_vnni || isa == Isa::avx512_vpopcnt;
 }
+
+/// Whether it has such dot products for sixteen rows at once.
+constexpr bool has_wide_dots(Isa isa) { return is_avx512(isa) && has_quad_dots(isa); }
 
 /// AVX-VNNI has no kernels with a decoder inside: up to three tokens have too few sums in flight to
 /// hide its latency, and more would not fit its registers. AVX2's are faster than its panels.
 constexpr Isa isa_for_tokens(Isa isa, std::size_t m) {
   return isa == Isa::avx_vnni && m <= 3 ? Isa::avx2 : isa;
+}
+
+/// Whether a context may ask for it. A build names its choice in BITMILL_ISAS.
+constexpr bool is_built([[maybe_unused]] Isa isa) {
+#ifdef BITMILL_ISAS
+  using enum Isa;
+  for (const Isa listed : {BITMILL_ISAS}) {
+    if (listed == isa) return true;
+  }
+  return false;
+#else
+  return true;
+#endif
+}
+
+/// Whether its kernels are compiled, for itself or for isa_for_tokens().
+constexpr bool has_kernels(Isa isa) {
+  return is_built(isa) || (isa == Isa::avx2 && is_built(Isa::avx_vnni));
+}
+
+inline bool runs_here(Isa isa) {
+  static const CpuReport report = read_cpu_report();
+  for (const IsaInfo& info : isa_table) {
+    if (info.isa == isa) return report.covers(info.needs);
+  }
+  return false;
 }
 
 struct IsaList {
@@ -76,14 +105,15 @@ struct IsaList {
 constexpr IsaList isas_for(const CpuReport& report) {
   IsaList list;
   for (const IsaInfo& info : isa_table) {
-    if (report.covers(info.needs)) list.items[list.count++] = info.isa;
+    if (is_built(info.isa) && report.covers(info.needs)) list.items[list.count++] = info.isa;
   }
   return list;
 }
 
 }  // namespace detail
 
-/// Those that this CPU and operating system run, slowest first. `portable` is always among them.
+/// Those that this CPU and operating system run, slowest first. `portable` is among them,
+/// unless BITMILL_ISAS leaves it out.
 inline std::span<const Isa> supported_isas() {
   static const detail::IsaList list = detail::isas_for(detail::read_cpu_report());
   return list.span();

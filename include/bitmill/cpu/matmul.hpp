@@ -1,125 +1,135 @@
-// The front door: Y[M,N] = X[M,K] * transpose(W[N,K]).
+// The front door for products on a context: Y[M,N] = X[M,K] * transpose(W[N,K]).
 //
-// Every function here is a template, so a file compiles only the kernels that it can reach.
+// Each call only gathers its arguments for driver/job.hpp. A refused call leaves every Y untouched.
 #pragma once
 
 #include <concepts>
 #include <cstddef>
-#include <cstring>
-#include <type_traits>
+#include <cstdint>
+#include <string>
+#include <string_view>
 
-#include "bitmill/core/flags_namespace.hpp"
-#include "bitmill/cpu/lone_product.hpp"
-#include "bitmill/cpu/matmul_checks.hpp"
-#include "bitmill/cpu/straddling_product.hpp"
-#include "bitmill/cpu/targets.hpp"
+#include "bitmill/cpu/driver/job.hpp"
 
 namespace bitmill {
-namespace detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
 
-using KernelFinder = const KernelSet& (*)(Isa isa, bool int8);
+/// The kernel that a product runs on.
+struct KernelInfo {
+  Isa isa;
+  Activations activations;  ///< Never `automatic`.
+  std::string_view method;  ///< "streaming", "blocked", or the name of a TernaryKernel.
 
-/// Null for an unknown format, which the checks refuse before it is called.
-template <class Deferred>
-KernelFinder finder_for(Format format) {
-  if (!format_info(format)) return nullptr;
-  return visit_format(format,
-                      [](auto f) -> KernelFinder { return kernels_for<f.value, Storage::plain>; });
-}
-
-/// `MayStraddle` is whether the weights may be I2_S.
-template <bool MayStraddle>
-Status run_product(ContextState& state, const Operands& in, [[maybe_unused]] std::size_t period,
-                   const KernelSet& kernels) {
-  if constexpr (MayStraddle) {
-    if (period > 1) return StraddlingProduct(in, period, kernels).run(state);
+  /// For example "avx2/int8/streaming".
+  std::string name() const {
+    return std::string(bitmill::name(isa))
+        .append("/")
+        .append(bitmill::name(activations))
+        .append("/")
+        .append(method);
   }
-  return LoneProduct(in, kernels).run(state);
-}
-
-/// Finishes the checks, and calls `run(state, operands, kernels)` if there is work to do.
-template <class Run>
-Status multiply(Context& context, const Result<Operands>& in, Format format,
-                const MatmulOptions& options, KernelFinder find_kernels, const Run& run) {
-  const auto state = checked_state(context);
-  if (!state.ok()) return state.status();
-  if (!in.ok()) return in.status();
-  const auto activations = checked_activations(format, options);
-  if (!activations.ok()) return activations.status();
-
-  if (in->y.empty()) return {};
-  if (in->w.cols == 0) return clear(in->y);
-
-  const Isa isa = isa_for_tokens(context.isa(), in->x.count);
-  const KernelSet& kernels = find_kernels(isa, *activations == Activations::int8);
-  return with_sole_use(**state, [&] { return run(**state, *in, kernels); });
-}
-
-template <bool MayStraddle>
-Status multiply_in_place(Context& context, BatchView<const float> x, const WeightsView& w,
-                         BatchView<float> y, const MatmulOptions& options,
-                         KernelFinder find_kernels) {
-  return multiply(context, checked_operands(x, w, y), w.format, options, find_kernels,
-                  [&](ContextState& state, const Operands& in, const KernelSet& kernels) {
-                    return run_product<MayStraddle>(state, in, row_period(w), kernels);
-                  });
-}
-
-}  // namespace BITMILL_FLAGS_NAMESPACE
-
-/// Deducing this keeps braced arguments, which could make either kind of view, to MatrixView.
-template <class T>
-concept FloatInput = std::same_as<const T, const float>;
-
-template <class T>
-constexpr BatchView<const float> as_input(BatchView<T> x) {
-  return {x.data, x.batch, x.seq, x.cols, x.stride, x.batch_stride};
-}
-
-}  // namespace detail
-
-inline namespace BITMILL_FLAGS_NAMESPACE {
-
-/// Multiplies [batch, seq, K] activations into [batch, seq, N], by weights of any format.
-template <detail::FloatInput T>
-Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
-              MatmulOptions options = {}) {
-  return detail::multiply_in_place<true>(context, detail::as_input(x), w, y, options,
-                                         detail::finder_for<void>(w.format));
-}
-
-/// The same, compiling the kernels of one format only.
-template <Format F, detail::FloatInput T>
-Status matmul(Context& context, BatchView<T> x, const WeightsView& w, BatchView<float> y,
-              MatmulOptions options = {}) {
-  static_assert(detail::Registered<F>, "not one of formats()");
-  if (w.format != F) return detail::wrong_format(F, w.format);
-  return detail::multiply_in_place<F == Format::I2_S>(
-      context, detail::as_input(x), w, y, options, detail::kernels_for<F, detail::Storage::plain>);
-}
-
-/// Overwrites Y with the product, by weights of any format. A refused call leaves Y untouched.
-template <std::same_as<WeightsView> W = WeightsView>
-Status matmul(Context& context, MatrixView<const float> x, const W& w, MatrixView<float> y,
-              MatmulOptions options = {}) {
-  return matmul(context, detail::as_batch(x), w, detail::as_batch(y), options);
-}
-
-/// The same, compiling the kernels of one format only.
-template <Format F>
-Status matmul(Context& context, MatrixView<const float> x, const WeightsView& w,
-              MatrixView<float> y, MatmulOptions options = {}) {
-  return matmul<F>(context, detail::as_batch(x), w, detail::as_batch(y), options);
-}
-
-}  // namespace BITMILL_FLAGS_NAMESPACE
-
-/// The kernel that matmul would use for `m` rows of X. Asking compiles no kernel.
-inline Result<KernelInfo> which_kernel(const Context& context, std::size_t m, const WeightsView& w,
-                                       MatmulOptions options = {}) {
-  if (const auto rows = detail::checked_rows(w); !rows.ok()) return rows.status();
-  return detail::describe_kernel(context, m, w.cols, w.format, detail::Storage::plain, options);
-}
+};
 
 }  // namespace bitmill
+
+namespace BITMILL_DETAIL {
+
+template <class X>
+concept InputKind = std::convertible_to<const X&, AnyInput>;
+
+/// What a Y in braces is: floats, in a batch where X is one.
+template <class X>
+struct BracedY {
+  using View = MatrixView<float>;
+};
+template <class T>
+struct BracedY<BatchView<T>> {
+  using View = BatchView<float>;
+};
+
+inline Status run_plain(Context& context, const InputSource& x, const Projection& projection,
+                        const MatmulOptions& options) {
+  return run_job(context, {x, {&projection, 1}, nullptr, options, true});
+}
+
+inline Status run_sums(Context& context, const PlanesView& x, const AnyWeights& w,
+                       MatrixView<std::int32_t> sums, TernaryKernel kernel) {
+  // The loops write the bits of integers where they would write floats.
+  const MatrixView<float> y{reinterpret_cast<float*>(sums.data), sums.rows, sums.cols, sums.stride};
+  return run_plain(context, {.planes = &x}, {w, y}, {Activations::ternary, 0, kernel});
+}
+
+}  // namespace BITMILL_DETAIL
+
+namespace BITMILL_PUBLIC {
+
+/// Overwrites Y with the product. X is a MatrixView or BatchView of float, Half or Bfloat16, or
+/// PreparedActivations, and Y is such a view. W is a WeightsView, PackedWeights or TernaryWeights.
+/// Where formats are listed, it compiles the kernels of no other.
+template <Format... Formats, detail::InputKind X = MatrixView<const float>,
+          detail::WeightsKind W = WeightsView,
+          detail::OutputView Y = typename detail::BracedY<X>::View>
+Status matmul(Context& context, const X& x, const W& w, const Y& y, MatmulOptions options = {}) {
+  return detail::run_plain(context, detail::ViewAccess::view(AnyInput(x)),
+                           {AnyWeights::of<Formats...>(w), y}, options);
+}
+
+/// The same on one ternary kernel, compiling no other.
+template <TernaryKernelPolicy Kernel, detail::InputKind X = MatrixView<const float>,
+          detail::OutputView Y = typename detail::BracedY<X>::View>
+Status matmul(Context& context, const X& x, const TernaryWeights& w, const Y& y,
+              MatmulOptions options = {}) {
+  if (options.ternary_kernel != TernaryKernel::automatic && options.ternary_kernel != Kernel::id) {
+    return detail::invalid_argument("the options force ", name(options.ternary_kernel),
+                                    " but the call compiles only ", name(Kernel::id));
+  }
+  options.ternary_kernel = Kernel::id;
+  return detail::run_plain(context, detail::ViewAccess::view(AnyInput(x)),
+                           {detail::WeightsAccess::on_kernel<Kernel::id>(w), y}, options);
+}
+
+/// Runs up to `max_projections` products over one X. X is rounded once for each length of block
+/// among the weights, and the threads share all the work in one loop.
+inline Status matmul(Context& context, const AnyInput& x, detail::ListOf<Projection> projections,
+                     MatmulOptions options = {}) {
+  return detail::run_job(context, {detail::ViewAccess::view(x), projections, nullptr, options});
+}
+
+/// The same for a mixture of experts. Each W, gate and bias has the experts stacked in its rows.
+/// X has a row for each token or for each id, and Y one for each id unless the experts are summed.
+inline Status matmul_experts(Context& context, const AnyInput& x, const Routing& routing,
+                             detail::ListOf<Projection> projections, MatmulOptions options = {}) {
+  return detail::run_job(context, {detail::ViewAccess::view(x), projections, &routing, options});
+}
+
+/// The exact sums of trit products, for planes that the caller made. No scale is applied.
+template <std::same_as<TernaryWeights> W>
+Status matmul_sums(Context& context, const PlanesView& x, const W& w, MatrixView<std::int32_t> sums,
+                   TernaryKernel kernel = TernaryKernel::automatic) {
+  return detail::run_sums(context, x, w, sums, kernel);
+}
+
+/// The same on one kernel, compiling no other.
+template <TernaryKernelPolicy Kernel>
+Status matmul_sums(Context& context, const PlanesView& x, const TernaryWeights& w,
+                   MatrixView<std::int32_t> sums) {
+  return detail::run_sums(context, x, detail::WeightsAccess::on_kernel<Kernel::id>(w), sums,
+                          Kernel::id);
+}
+
+/// What the plan for `m` rows of X names. Asking compiles no kernel.
+template <detail::WeightsKind W = WeightsView>
+Result<KernelInfo> which_kernel(const Context& context, std::size_t m, const W& w,
+                                MatmulOptions options = {}) {
+  using namespace detail;
+  const auto state = checked_state(context);
+  if (!state.ok()) return state.status();
+  Plan plan;
+  Status status = check_shape("X", m, 0, max_cols);
+  if (status.ok())
+    status = make_plan(operand_of(w),
+                       {context.isa(), &(*state)->tuning, context.threads(), options, m}, plan);
+  if (!status.ok()) return status;
+  return KernelInfo{plan.isa, plan.options.activations, plan.method(m)};
+}
+
+}  // namespace BITMILL_PUBLIC

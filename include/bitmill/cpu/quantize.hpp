@@ -8,16 +8,15 @@
 #include "bitmill/cpu/context.hpp"
 #include "bitmill/formats/quantize.hpp"
 
-namespace bitmill {
-inline namespace BITMILL_FLAGS_NAMESPACE {
+namespace BITMILL_PUBLIC {
 
 /// The same bytes, or the same error, as without a context, whatever the number of threads.
-template <class Deferred = void>  // a template, so that only files that call it compile it
-Status quantize(Context& context, MatrixView<const float> in, Format format,
-                std::span<std::byte> out, const QuantizeOptions& options = {}) {
+template <Format... Formats, detail::InputView In = MatrixView<const float>>
+Status quantize(Context& context, const In& in, Format format, std::span<std::byte> out,
+                const QuantizeOptions& options = {}) {
   const auto state = detail::checked_state(context);
   if (!state.ok()) return state.status();
-  const auto job = detail::plan_quantization<Deferred>(in, format, out, options);
+  const auto job = detail::checked_quantization<Formats...>(in, format, out, options);
   if (!job.ok()) return job.status();
 
   return detail::with_sole_use(**state, [&]() -> Status {
@@ -35,5 +34,4 @@ Status quantize(Context& context, MatrixView<const float> in, Format format,
   });
 }
 
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill
+}  // namespace BITMILL_PUBLIC

@@ -1,13 +1,15 @@
-// Parts of weights, without copying: for splitting a layer among devices or processes. A slice of a
-// view borrows the same bytes, and a slice of packed weights keeps the memory from pack() alive.
+// Parts of weights, for splitting a layer among devices or processes. A slice of a view borrows the
+// same bytes, and a slice of packed weights keeps the memory from pack() alive. A slice of
+// TernaryWeights is a copy, since its bitmaps and index lists are its own.
 #pragma once
 
 #include <cstddef>
 #include <numeric>
 #include <string_view>
 
-#include "bitmill/cpu/packed_weights.hpp"
+#include "bitmill/cpu/packing/packed_weights.hpp"
 #include "bitmill/formats/weight_rows.hpp"
+#include "bitmill/ternary/weights.hpp"
 
 namespace bitmill {
 namespace detail {
@@ -27,6 +29,11 @@ inline Status check_slice(std::string_view what, std::size_t first, std::size_t 
 
 inline Status check_column_slice(Format format, std::size_t first, std::size_t count,
                                  std::size_t all) {
+  if (format == Format::I2_S && all % layout_of<Format::I2_S>.weights != 0) {
+    return error(StatusCode::unsupported, "I2_S rows of ", all,
+                 " weights start within blocks, so their columns can be cut only once "
+                 "TernaryWeights::from_weights has converted them");
+  }
   if (const auto whole = row_bytes(format, all); !whole.ok()) return whole.status();
   return check_slice("columns", first, count, all, format_info(format)->block_weights);
 }
@@ -87,6 +94,21 @@ inline Result<PackedWeights> slice_cols(const PackedWeights& w, std::size_t firs
   shape.length = bytes_of(count);
   shape.cols = count;
   return detail::PackedAccess::make(shape, w.bytes().data(), detail::PackedAccess::owner(w));
+}
+
+/// The same for TernaryWeights, which may be cut anywhere.
+template <std::same_as<TernaryWeights> W>
+Result<TernaryWeights> slice_rows(const W& w, std::size_t first, std::size_t count) {
+  if (Status status = detail::check_slice("rows", first, count, w.rows(), 1); !status.ok())
+    return status;
+  return detail::TernaryAccess::part(w, {first, first + count}, {0, w.cols()});
+}
+
+template <std::same_as<TernaryWeights> W>
+Result<TernaryWeights> slice_cols(const W& w, std::size_t first, std::size_t count) {
+  if (Status status = detail::check_slice("columns", first, count, w.cols(), 1); !status.ok())
+    return status;
+  return detail::TernaryAccess::part(w, {0, w.rows()}, {first, first + count});
 }
 
 }  // namespace bitmill

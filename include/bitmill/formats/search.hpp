@@ -16,8 +16,7 @@
 #include "bitmill/formats/search_group.hpp"
 #include "bitmill/formats/search_units.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
+namespace BITMILL_DETAIL {
 
 template <Format F>
 using BlockValues = std::array<float, layout_of<F>.weights>;
@@ -282,5 +281,4 @@ void encode(const BlockValues<F>& x, const std::byte* importance, std::byte* blo
 }
 
 }  // namespace search
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL

@@ -12,9 +12,7 @@
 
 #include "bitmill/formats/search_levels.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace search {
+namespace BITMILL_DETAIL::search {
 
 template <class Number>
 struct Fit {
@@ -317,6 +315,4 @@ class Group {
   Levels<F> levels_;
 };
 
-}  // namespace search
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::search

@@ -10,9 +10,7 @@
 #include "bitmill/core/compiler.hpp"
 #include "bitmill/core/flags_namespace.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace search {
+namespace BITMILL_DETAIL::search {
 
 // Both types have arithmetic, with each other and with scalars, comparisons and `?:`. nvcc's pass
 // for the device fails on vectors, though it emits none of this code, so it reads the scalars.
@@ -73,6 +71,4 @@ BITMILL_INLINE Lanes quotient(Lanes a, Lanes b) {
   return (usable ? a : Lanes{}) / (usable ? b : splat(1));
 }
 
-}  // namespace search
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::search

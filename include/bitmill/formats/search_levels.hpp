@@ -10,9 +10,7 @@
 #include "bitmill/formats/registry.hpp"
 #include "bitmill/formats/search_lanes.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace search {
+namespace BITMILL_DETAIL::search {
 
 /// Evenly spaced levels.
 template <Format F>
@@ -100,6 +98,4 @@ class Levels<F> {
   Lanes last_ = splat(entries - 1);
 };
 
-}  // namespace search
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::search

@@ -10,9 +10,7 @@
 
 #include "bitmill/formats/search_group.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace search {
+namespace BITMILL_DETAIL::search {
 
 inline constexpr float greatest_half = 65504;
 
@@ -155,6 +153,4 @@ class Units {
   float offset_;
 };
 
-}  // namespace search
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::search

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "bitmill/core/checked.hpp"
+#include "bitmill/core/element.hpp"
 #include "bitmill/core/format.hpp"
 #include "bitmill/core/options.hpp"
 #include "bitmill/gpu/target.hpp"
@@ -15,10 +16,9 @@
 namespace bitmill {
 namespace gpu {
 
-/// How the values of X are stored.
-enum class Element { f32, f16, bf16 };
-
-constexpr std::size_t size_of(Element element) { return element == Element::f32 ? 4 : 2; }
+/// How the values of X are stored: `f32`, `f16` or `bf16`.
+using detail::Element;
+using detail::size_of;
 
 /// Each kind has its own family of kernels. F32, F16 and BF16 are `dense`.
 enum class WeightKind { dense, blocks, ternary };

@@ -126,6 +126,28 @@ inline Status fill_from_floats(TernaryData& data, const InputRows& w) {
   return {};
 }
 
+/// From some rows and columns of `whole`, starting at these.
+inline Status fill_from_part(TernaryData& data, const TernaryData& whole, std::size_t first_row,
+                             std::size_t first_col) {
+  const std::size_t first_word = first_col / word_trits, shift = first_col % word_trits;
+  for (std::size_t row = 0; row < data.trits.rows(); ++row) {
+    data.scales[row] = whole.scales[first_row + row];
+    const auto source = [&](std::size_t word) {
+      return word < whole.trits.words() ? whole.trits.get(first_row + row, word) : TritWord{};
+    };
+    for (std::size_t word = 0; word < data.trits.words(); ++word) {
+      const TritWord low = source(first_word + word), high = source(first_word + word + 1);
+      const std::uint64_t kept = (std::uint64_t{1} << data.trits.cols_in({word, word + 1})) - 1;
+      const auto join = [&](std::uint64_t first, std::uint64_t second) {
+        return static_cast<std::uint32_t>((first | second << word_trits) >> shift & kept);
+      };
+      data.trits.set(row, word, {join(low.plus, high.plus), join(low.minus, high.minus)});
+    }
+  }
+  data.relative_error = whole.relative_error;
+  return {};
+}
+
 inline Status set_exact_row(TernaryData& data, std::size_t row, std::span<const float> values) {
   if (const auto col = first_non_ternary(values)) {
     return invalid_argument("W is not ternary with one scale a row: row ", row,

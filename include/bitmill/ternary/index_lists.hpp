@@ -15,9 +15,9 @@ namespace bitmill::detail {
 /// cache and an entry fits in 16 bits.
 inline constexpr std::size_t segment_cols = 256;
 
-/// One segment of a band: a count for each row, and the rows' entries one after another. An entry
+/// One segment of a bundle: a count for each row, and the rows' entries one after another. An entry
 /// is twice the column within the segment, plus one for a negative weight.
-struct BandLists {
+struct BundleLists {
   const std::uint16_t* counts;
   const std::uint16_t* entries;
 };
@@ -26,17 +26,17 @@ class IndexLists {
  public:
   Status build(const TritMatrix& w, std::size_t nonzeros) {
     constexpr std::size_t segment_words = segment_cols / word_trits;
-    bands_ = w.bands();
-    const std::size_t pieces = ceil_div(w.words(), segment_words) * bands_;
+    bundles_ = w.bundles();
+    const std::size_t pieces = ceil_div(w.words(), segment_words) * bundles_;
     if (Status status = starts_.allocate(pieces); !status.ok()) return status;
-    if (Status status = counts_.allocate(pieces * band_height); !status.ok()) return status;
+    if (Status status = counts_.allocate(pieces * bundle_rows); !status.ok()) return status;
     if (Status status = entries_.allocate(nonzeros); !status.ok()) return status;
 
     std::size_t next = 0;
-    for (std::size_t list = 0; list < pieces * band_height; ++list) {
-      const std::size_t row = list % (bands_ * band_height);
-      const std::size_t first = list / (bands_ * band_height) * segment_words;
-      if (list % band_height == 0) starts_[list / band_height] = next;
+    for (std::size_t list = 0; list < pieces * bundle_rows; ++list) {
+      const std::size_t row = list % (bundles_ * bundle_rows);
+      const std::size_t first = list / (bundles_ * bundle_rows) * segment_words;
+      if (list % bundle_rows == 0) starts_[list / bundle_rows] = next;
       for (std::size_t word = first; word < (std::min)(first + segment_words, w.words()); ++word) {
         const TritWord trits = w.get(row, word);
         for (std::uint32_t bits = trits.nonzero(); bits != 0; bits &= bits - 1) {
@@ -56,16 +56,16 @@ class IndexLists {
     return starts_.span().size_bytes() + counts_.span().size_bytes() + entries_.span().size_bytes();
   }
 
-  BandLists at(std::size_t segment, std::size_t band) const {
-    const std::size_t piece = segment * bands_ + band;
-    return {&counts_[piece * band_height], entries_.span().data() + starts_[piece]};
+  BundleLists at(std::size_t segment, std::size_t bundle) const {
+    const std::size_t piece = segment * bundles_ + bundle;
+    return {&counts_[piece * bundle_rows], entries_.span().data() + starts_[piece]};
   }
 
  private:
-  Array<std::size_t> starts_;    // [segment][band]
+  Array<std::size_t> starts_;    // [segment][bundle]
   Array<std::uint16_t> counts_;  // [segment][row]
   Array<std::uint16_t> entries_;
-  std::size_t bands_ = 0;
+  std::size_t bundles_ = 0;
   bool built_ = false;
 };
 

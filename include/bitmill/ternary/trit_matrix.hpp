@@ -1,6 +1,6 @@
 // How ternary weights lie in memory: two bits each, in one layout for every kernel.
 //
-// A cell is one word (32 k) of a band of 16 rows, with a row in each 32-bit lane:
+// A cell is one word (32 k) of a bundle of 16 rows, with a row in each 32-bit lane:
 //
 //            lane 0          lane 1
 //   half 0 | row 0, k 0-15  | row 1, k 0-15  | ...      bits 2s and 2s + 1 of a lane's byte b are
@@ -9,8 +9,8 @@
 // A shift and a mask give four consecutive k as bytes. A code's low bit says "zero" and its high
 // bit "plus", so the bit planes are as near.
 //
-// Cells are dealt out to four stripes by word. Walking a band then reads four long streams, which
-// memory delivers faster than one.
+// Cells are dealt out to four streams by word, since memory delivers four long streams faster
+// than one.
 #pragma once
 
 #include <algorithm>
@@ -19,16 +19,16 @@
 #include <cstring>
 
 #include "bitmill/core/buffer.hpp"
+#include "bitmill/core/bundle.hpp"
 #include "bitmill/core/range.hpp"
 #include "bitmill/ternary/planes.hpp"
 
 namespace bitmill::detail {
 
-inline constexpr std::size_t band_height = 16;
-inline constexpr std::size_t stripes = 4;
+inline constexpr std::size_t cell_streams = 4;
 
 struct Cell {
-  std::uint32_t halves[2][band_height];
+  std::uint32_t halves[2][bundle_rows];
 };
 
 /// Bit i of the nibble becomes the low bit of byte i.
@@ -55,8 +55,8 @@ class TritMatrix {
   Status allocate(std::size_t rows, std::size_t cols) {
     rows_ = rows;
     cols_ = cols;
-    band_bytes_ = padded_words() / stripes * sizeof(Cell);
-    const auto bytes = checked_mul(bands(), band_bytes_ * stripes);
+    bundle_bytes_ = padded_words() / cell_streams * sizeof(Cell);
+    const auto bytes = checked_mul(bundles(), bundle_bytes_ * cell_streams);
     if (Status status = cells_.reserve(bytes.value_or(SIZE_MAX)); !status.ok()) return status;
     std::memset(cells_.data(), 0x55, cells_.size());
     return {};
@@ -64,9 +64,9 @@ class TritMatrix {
 
   std::size_t rows() const { return rows_; }
   std::size_t cols() const { return cols_; }
-  std::size_t bands() const { return ceil_div(rows_, band_height); }
+  std::size_t bundles() const { return ceil_div(rows_, bundle_rows); }
   std::size_t words() const { return words_for(cols_); }
-  std::size_t padded_words() const { return round_up(words(), stripes); }
+  std::size_t padded_words() const { return round_up(words(), cell_streams); }
   std::size_t bytes() const { return cells_.size(); }
 
   /// Of some words, the columns that are not padding.
@@ -74,11 +74,13 @@ class TritMatrix {
     return (std::min)(words.end * word_trits, cols_) - words.begin * word_trits;
   }
 
-  /// A cell lies at `band_start(band) + cell_offset(word)`.
-  std::size_t band_bytes() const { return band_bytes_; }
-  std::byte* band_start(std::size_t band) const { return cells_.data() + band * band_bytes_; }
+  /// A cell lies at `bundle_start(bundle) + cell_offset(word)`.
+  std::size_t bundle_bytes() const { return bundle_bytes_; }
+  std::byte* bundle_start(std::size_t bundle) const {
+    return cells_.data() + bundle * bundle_bytes_;
+  }
   std::size_t cell_offset(std::size_t word) const {
-    return word % stripes * bands() * band_bytes_ + word / stripes * sizeof(Cell);
+    return word % cell_streams * bundles() * bundle_bytes_ + word / cell_streams * sizeof(Cell);
   }
 
   void set(std::size_t row, std::size_t word, TritWord trits) {
@@ -96,10 +98,10 @@ class TritMatrix {
     return {plus, ~(zero | plus)};
   }
 
-  std::size_t nonzeros(std::size_t band, std::size_t word) const {
+  std::size_t nonzeros(std::size_t bundle, std::size_t word) const {
     std::size_t count = 0;
-    for (const auto& half : cell(band, word).halves) {
-      for (std::size_t row = 0; row < band_height; row += 2) {
+    for (const auto& half : cell(bundle, word).halves) {
+      for (std::size_t row = 0; row < bundle_rows; row += 2) {
         count += static_cast<std::size_t>(
             std::popcount((~half[row] & 0x55555555) | ((~half[row + 1] & 0x55555555) << 1)));
       }
@@ -108,18 +110,18 @@ class TritMatrix {
   }
 
  private:
-  Cell& cell(std::size_t band, std::size_t word) const {
-    return *reinterpret_cast<Cell*>(band_start(band) + cell_offset(word));
+  Cell& cell(std::size_t bundle, std::size_t word) const {
+    return *reinterpret_cast<Cell*>(bundle_start(bundle) + cell_offset(word));
   }
 
   std::uint32_t& lane(std::size_t row, std::size_t word, std::size_t half) const {
-    return cell(row / band_height, word).halves[half][row % band_height];
+    return cell(row / bundle_rows, word).halves[half][row % bundle_rows];
   }
 
   Buffer cells_;
   std::size_t rows_ = 0;
   std::size_t cols_ = 0;
-  std::size_t band_bytes_ = 0;
+  std::size_t bundle_bytes_ = 0;
 };
 
 }  // namespace bitmill::detail

@@ -21,7 +21,10 @@ struct TernaryAccess;
 class TernaryWeights {
  public:
   /// The rows that a tile, and so an activity bitmap, covers.
-  static constexpr std::size_t tile_rows = detail::band_height;
+  static constexpr std::size_t tile_rows = detail::bundle_rows;
+
+  /// No rows and no columns, until other weights are assigned to it.
+  TernaryWeights() = default;
 
   /// Rounds floats. Some calibrations erase nearly everything: look at sparsity() and
   /// relative_error().
@@ -136,6 +139,13 @@ namespace detail {
 struct TernaryAccess {
   static const TernaryData& data(const TernaryWeights& w) { return w.data(); }
   static const Owner& owner(const TernaryWeights& w) { return w.data_.owner(); }
+
+  /// A copy of some rows and columns, which must exist.
+  static Result<TernaryWeights> part(const TernaryWeights& w, Range rows, Range cols) {
+    return TernaryWeights::build(rows.size(), cols.size(), w.config(), [&](TernaryData& part) {
+      return fill_from_part(part, w.data(), rows.begin, cols.begin);
+    });
+  }
 };
 
 }  // namespace detail

@@ -4,7 +4,8 @@
 #include <cmath>
 #include <vector>
 
-#include "codecs.hpp"
+#include "bitmill/cpu/quantize.hpp"
+#include "bitmill/formats/dequantize.hpp"
 #include "cpu/reference.hpp"
 #include "cuda/fixture.hpp"
 #include "forced.hpp"

@@ -3,7 +3,8 @@
 #include <limits>
 #include <set>
 
-#include "codecs.hpp"
+#include "bitmill/cpu/quantize.hpp"
+#include "bitmill/formats/dequantize.hpp"
 #include "cuda/fixture.hpp"
 #include "forced.hpp"
 #include "rivals.hpp"

@@ -16,6 +16,7 @@ endfunction()
 configure_bitmill()
 install_and_move(bitmill_build)
 
+expect_refusal("`compiled` was not installed" -DCOMPONENT=compiled)
 expect_refusal("`c` was not installed" -DCOMPONENT=c)
 expect_refusal("`cuda` was not installed" -DCOMPONENT=cuda)
 expect_refusal("compatible with requested version" -DVERSION=0.0)

@@ -2,12 +2,10 @@
 #pragma once
 
 #include "bitmill/cpu/kernels/prelude.hpp"
-#include "bitmill/cpu/x86_intrinsics.hpp"
+#include "bitmill/cpu/platform/x86_intrinsics.hpp"
 
 BITMILL_TARGET_BEGIN("avx2,fma,f16c")
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace avx2 {
+namespace BITMILL_DETAIL::avx2 {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
@@ -268,11 +266,9 @@ BITMILL_INLINE Words to_ints(Floats a) { return {_mm256_cvttps_epi32(a.v)}; }
 
 // clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/pair_dots.inl"
+#include "bitmill/cpu/kernels/int8/pair_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"
 // clang-format on
 
-}  // namespace avx2
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::avx2
 BITMILL_TARGET_END

@@ -3,13 +3,11 @@
 
 #include "bitmill/cpu/isa/avx2.hpp"
 #include "bitmill/cpu/kernels/prelude.hpp"
-#include "bitmill/cpu/x86_intrinsics.hpp"
+#include "bitmill/cpu/platform/x86_intrinsics.hpp"
 
 BITMILL_AVX512_WARNINGS_OFF
 BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace avx512 {
+namespace BITMILL_DETAIL::avx512 {
 
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t panel_vectors = 2;
@@ -245,12 +243,10 @@ BITMILL_INLINE Words to_ints(Floats a) { return {_mm512_cvttps_epi32(a.v)}; }
 
 // clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/pair_dots.inl"
+#include "bitmill/cpu/kernels/int8/pair_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"
 // clang-format on
 
-}  // namespace avx512
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::avx512
 BITMILL_TARGET_END
 BITMILL_AVX512_WARNINGS_ON

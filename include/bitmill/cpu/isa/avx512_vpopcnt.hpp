@@ -5,9 +5,7 @@
 
 BITMILL_AVX512_WARNINGS_OFF
 BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,avx512vpopcntdq")
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace avx512::vpopcnt {
+namespace BITMILL_DETAIL::avx512::vpopcnt {
 
 /// Like ByteCounts.
 struct LaneCounts {
@@ -21,17 +19,15 @@ struct LaneCounts {
 
 struct Target : vnni::Target {
   template <TernaryKernel Kernel>
-  static const TritKernels& trit_kernels(Activations activations) {
+  static const TritKernel& trit_kernels(Activations activations) {
     if constexpr (Kernel == TernaryKernel::popcount) {
-      static constexpr TritKernels bits = make_bit_kernels<Later<LaneCounts, Kernel>>(BitTiles());
+      static constexpr TritKernel bits = make_bit_kernels<Later<LaneCounts, Kernel>>(BitTiles());
       return bits;
     }
     return vnni::Target::trit_kernels<Kernel>(activations);
   }
 };
 
-}  // namespace avx512::vpopcnt
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::avx512::vpopcnt
 BITMILL_TARGET_END
 BITMILL_AVX512_WARNINGS_ON

@@ -5,11 +5,9 @@
 #include "bitmill/cpu/isa/portable.hpp"
 
 BITMILL_TARGET_BEGIN("avx2,fma,f16c")
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace avx2::vnni {
+namespace BITMILL_DETAIL::avx2::vnni {
 
-inline constexpr Dots quads = Dots::unsigned_quads;
+inline constexpr Dots quad_kind = Dots::unsigned_quads;
 using FusedTiles = portable::FusedTiles;  // none: see isa_for_tokens
 
 // It takes ten sums to hide the latency of the dot product.
@@ -17,25 +15,23 @@ template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
 using ByteTiles = std::index_sequence<1, 2, 4, 6>;
 
-BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t step) {
+BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t quad) {
 #if BITMILL_VNNI_IN_ASSEMBLY
   __asm__("%{vex%} vpdpbusd {%2, %1, %0|%0, %1, %2}"
           : "+x"(sums.v)
-          : "x"(codes.v), "x"(splat(x[step]).v));
+          : "x"(codes.v), "x"(splat(x[quad]).v));
   return sums;
 #else
-  return {_mm256_dpbusd_avx_epi32(sums.v, codes.v, splat(x[step]).v)};
+  return {_mm256_dpbusd_avx_epi32(sums.v, codes.v, splat(x[quad]).v)};
 #endif
 }
 
 BITMILL_INLINE Words multiply_ints(Words a, Words b) { return {_mm256_mullo_epi32(a.v, b.v)}; }
 
 // clang-format off
-#include "bitmill/cpu/kernels/quad_dots.inl"
+#include "bitmill/cpu/kernels/int8/quad_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"
 // clang-format on
 
-}  // namespace avx2::vnni
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::avx2::vnni
 BITMILL_TARGET_END

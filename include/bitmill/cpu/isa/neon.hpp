@@ -8,9 +8,7 @@
 
 #include "bitmill/cpu/kernels/prelude.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace neon {
+namespace BITMILL_DETAIL::neon {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
@@ -108,11 +106,11 @@ BITMILL_INLINE Words translate(Words nibbles, const std::array<std::uint8_t, 16>
 
 // Dot products
 
-inline constexpr Dots quads = Dots::signed_quads;
+inline constexpr Dots quad_kind = Dots::signed_quads;
 
 /// Two products fit in 16 bits, since no activation is -128.
-BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t step) {
-  const auto four = view<int8x16_t>(vld1q_dup_u32(x + step));
+BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t quad) {
+  const auto four = view<int8x16_t>(vld1q_dup_u32(x + quad));
   return each<int8x16_t>(
       [four](auto sum, auto w) {
         const int16x8_t pairs =
@@ -283,10 +281,8 @@ BITMILL_INLINE Words to_ints(Floats a) {
 
 // clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/quad_dots.inl"
+#include "bitmill/cpu/kernels/int8/quad_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"
 // clang-format on
 
-}  // namespace neon
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::neon

@@ -3,9 +3,7 @@
 
 #include "bitmill/cpu/isa/neon.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace neon::dotprod {
+namespace BITMILL_DETAIL::neon::dotprod {
 
 /// Runs the instruction `Opcode sums, a, b`. It is given by number, because g++ 12 and clang 14
 /// take its name only under a flag or in a target region, and the decoders could not inline that.
@@ -30,10 +28,10 @@ BITMILL_INLINE Words dot_by_lane(Words sums, Words codes, uint32x4_t x) {
   return {accumulate<sdot>(sums.low, codes.low, x), accumulate<sdot>(sums.high, codes.high, x)};
 }
 
-/// One load of X serves four steps.
-BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t step) {
-  const uint32x4_t four = vld1q_u32(x + step / 4 * 4);
-  switch (step % 4) {
+/// One load of X serves four quads.
+BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, std::size_t quad) {
+  const uint32x4_t four = vld1q_u32(x + quad / 4 * 4);
+  switch (quad % 4) {
     case 0: return dot_by_lane<0>(sums, codes, four);
     case 1: return dot_by_lane<1>(sums, codes, four);
     case 2: return dot_by_lane<2>(sums, codes, four);
@@ -42,10 +40,8 @@ BITMILL_INLINE Words dot_quads(Words sums, Words codes, const std::uint32_t* x, 
 }
 
 // clang-format off
-#include "bitmill/cpu/kernels/quad_dots.inl"
+#include "bitmill/cpu/kernels/int8/quad_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"
 // clang-format on
 
-}  // namespace neon::dotprod
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::neon::dotprod

@@ -5,11 +5,9 @@
 #include <numeric>
 
 #include "bitmill/cpu/kernels/prelude.hpp"
-#include "bitmill/cpu/xsimd.hpp"
+#include "bitmill/cpu/platform/xsimd.hpp"
 
-namespace bitmill::detail {
-inline namespace BITMILL_FLAGS_NAMESPACE {
-namespace portable {
+namespace BITMILL_DETAIL::portable {
 
 // An x86 CPU with wider integer vectors than SSE's runs the tuned kernels instead.
 #if defined(__SSE4_1__)
@@ -34,7 +32,7 @@ template <bool OneRun>
 using Int8Tiles = std::index_sequence<1>;
 using ColumnTiles = std::index_sequence<1, 2>;
 using DotTiles = std::index_sequence<1, 2>;
-static_assert(lanes <= max_lanes, "a band of ternary weights must fill whole vectors");
+static_assert(lanes <= max_lanes, "a source of ternary weights must fill whole vectors");
 
 struct Words {
   Batch<std::uint32_t> v;
@@ -300,10 +298,8 @@ BITMILL_INLINE Words to_ints(Floats a) { return words(xsimd::to_int(a.v)); }
 
 // clang-format off
 #include "bitmill/cpu/kernels/kernels.inl"
-#include "bitmill/cpu/kernels/pair_dots.inl"
+#include "bitmill/cpu/kernels/int8/pair_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"
 // clang-format on
 
-}  // namespace portable
-}  // namespace BITMILL_FLAGS_NAMESPACE
-}  // namespace bitmill::detail
+}  // namespace BITMILL_DETAIL::portable

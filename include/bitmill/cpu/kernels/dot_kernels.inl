@@ -12,7 +12,7 @@
 //     ::Cheap, ::Signed            packed, for biased codes and for signed ones
 
 // clang-format off
-#include "bitmill/cpu/kernels/int8_product.inl"
+#include "bitmill/cpu/kernels/int8/product.inl"
 #include "bitmill/cpu/kernels/ternary/bytes.inl"
 // clang-format on
 
@@ -22,13 +22,13 @@ using FusedTilesFor = std::conditional_t<
     std::conditional_t<layout_of<F>.codes == Codes::int8, FusedTiles::Signed, FusedTiles::Cheap>>;
 
 template <Format F, Storage S, std::size_t... T>
-constexpr Method<Multiply> make_fused_method(std::index_sequence<T...>) {
+constexpr Tiles<Multiply> make_fused_tiles(std::index_sequence<T...>) {
   return {fused_rows(S), {T...}, {multiply_codes_fused<F, S, T>...}};
 }
 
 /// All but the kernels that read the panel.
 template <Format F, Storage S>
-constexpr KernelSet make_decoding_kernels() {
+constexpr BlockKernel make_decoding_kernels() {
   constexpr Layout layout = layout_of<F>;
   constexpr CodeShape shape = shape_for<F>;
   static_assert(Dot::kind != Dots::pairs || fits_16_bits(shape.run, reach_of(layout)),
@@ -38,64 +38,60 @@ constexpr KernelSet make_decoding_kernels() {
                 "strips may come in any order, so a run must be within one or span them all");
   static_assert(layout.group == 0 || layout.interleave == 1, "interleaving would mix the groups");
   constexpr std::size_t cols = round_up(panel_budget / panel_rows, layout.weights);
-  KernelSet set{
-      .bundle = rows_together(S),
-      .token_block_cols = shape.weights,
-      .token_block_bytes = sizeof(ActivationBlock<shape>),
-      .quantize =
-          quantize_token<shape, zero_of(layout, Dot::kind), reach_of(layout), layout.interleave>,
-      .codes_in_order = layout.interleave == 1,
-      .streaming_limit = most_streamed_codes(wide_dots, S != Storage::plain),
-      .unpack = unpack_codes<F, S>,
-      .panel_cols = cols,
-      .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
-  set.fused = make_fused_method<F, S>(FusedTilesFor<F, S>());
-  if constexpr (shape.folds) set.unpack = unpack_folded<F, S>;
+  BlockKernel set{.x = {.form = TokenForm::rounded_blocks,
+                        .block_cols = shape.weights,
+                        .block_bytes = sizeof(ActivationBlock<shape>),
+                        .prepare = round_blocks<shape, zero_of(layout, Dot::kind), reach_of(layout),
+                                                layout.interleave>,
+                        .codes_in_order = layout.interleave == 1},
+                  .storage = S,
+                  .fused = make_fused_tiles<F, S>(FusedTilesFor<F, S>()),
+                  .decode = decode_codes<F, S>,
+                  .kc = cols,
+                  .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
+  if constexpr (shape.folds) set.decode = decode_folded<F, S>;
   if constexpr (wide_dots) {
-    // So quick a dot product leaves time for repeats, and for further tiles unless each must read a
+    // So quick a dot product leaves time for padding, and for further tiles unless each must read a
     // codebook again.
-    constexpr bool looks_up = Expandable<F> && S != Storage::expanded;
     set.fused.pads = true;
-    set.fused_limit = looks_up ? set.fused.tile_tokens : set.streaming_limit;
+    set.fused_repeats = !Expandable<F> || S == Storage::expanded;
   }
   return set;
 }
 
 template <Format F, Storage S, std::size_t... T>
-constexpr KernelSet make_int8_kernels(std::index_sequence<T...>) {
-  KernelSet set = make_decoding_kernels<F, S>();
+constexpr BlockKernel make_int8_kernels(std::index_sequence<T...>) {
+  BlockKernel set = make_decoding_kernels<F, S>();
   set.from_panel = {panel_rows, {T...}, {multiply_codes<shape_for<F>, T>...}};
   return set;
 }
 
 template <std::size_t... T>
-constexpr TritKernels make_byte_kernels(std::index_sequence<T...>) {
-  return {.form = TokenForm::bytes,
-          .round = round_token,
-          .threshold = threshold_token<ByteWord>,
-          .fused = {band_height, {T...}, {multiply_bytes_fused<T>...}},
+constexpr TritKernel make_byte_kernels(std::index_sequence<T...>) {
+  return {.x = trit_words_layout<ByteWord>,
+          .fused = {bundle_rows, {T...}, {multiply_bytes_fused<T>...}},
           .fused_limit = (std::max)({std::size_t{12}, 2 * T...}),
-          .from_panel = {band_height, {T...}, {multiply_bytes<T>...}},
-          .unpack = unpack_bytes,
+          .from_panel = {bundle_rows, {T...}, {multiply_bytes<T>...}},
+          .decode = decode_bytes,
           .panel_cell_bytes = sizeof(ByteCell)};
 }
 
-/// What targets.hpp asks of an instruction set.
+/// What catalog.hpp asks of an instruction set.
 struct Target {
   template <Format F, Storage S>
-  static const KernelSet& kernels(bool int8) {
+  static const BlockKernel& kernels(bool int8) {
     if constexpr (layout_of<F>.codes != Codes::floats) {
       constexpr bool one_run = shape_for<F>.runs() == 1;
-      static constexpr KernelSet rounded = make_int8_kernels<F, S>(Int8Tiles<one_run>());
+      static constexpr BlockKernel rounded = make_int8_kernels<F, S>(Int8Tiles<one_run>());
       if (int8) return rounded;
     }
     return unrounded_kernels<F, S>();
   }
 
   template <TernaryKernel Kernel>
-  static const TritKernels& trit_kernels(Activations activations) {
+  static const TritKernel& trit_kernels(Activations activations) {
     if constexpr (visits_cells(Kernel)) {
-      static constexpr TritKernels bytes = make_byte_kernels(Later<ByteTiles, Kernel>());
+      static constexpr TritKernel bytes = make_byte_kernels(Later<ByteTiles, Kernel>());
       if (activations != Activations::f32) return bytes;
     }
     return dotless_trit_kernels<Kernel>(activations);

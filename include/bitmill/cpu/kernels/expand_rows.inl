@@ -43,12 +43,12 @@ struct ExpandedBlock {
 };
 
 template <Format F>
-void expand_rows(const Band& band, std::byte* bundle) {
+void expand_rows(const MicroPanel& source, std::byte* bundle) {
   static_assert(nibbles_lose_nothing<F> &&
                 ExpandedBlock<F>::layout.bytes <= longest_expanded_block);
-  for (std::size_t row = 0; row < band.rows; row += lanes) {
-    const BlockReader<F, Storage::plain> reader(band, row);
-    for (std::size_t block = 0; block < band.cols / layout_of<F>.weights; ++block) {
+  for (std::size_t row = 0; row < source.rows; row += lanes) {
+    const BlockReader<F, Storage::plain> reader(source, row);
+    for (std::size_t block = 0; block < source.cols / layout_of<F>.weights; ++block) {
       ExpandedBlock<F> sink;
       reader.prefetch_for(block);
       reader.decode(block, sink);

@@ -19,43 +19,43 @@
 #include "bitmill/formats/policies.inl"
 
 #include "bitmill/cpu/kernels/bundled_blocks.inl"
-#include "bitmill/cpu/kernels/band_reader.inl"
+#include "bitmill/cpu/kernels/readers.inl"
 #include "bitmill/cpu/kernels/expand_rows.inl"
-#include "bitmill/cpu/kernels/quantize_token.inl"
-#include "bitmill/cpu/kernels/code_panel.inl"
-#include "bitmill/cpu/kernels/f32_product.inl"
-#include "bitmill/cpu/kernels/float_product.inl"
+#include "bitmill/cpu/kernels/int8/rounding.inl"
+#include "bitmill/cpu/kernels/int8/code_panel.inl"
+#include "bitmill/cpu/kernels/float/dequantized_blocks.inl"
+#include "bitmill/cpu/kernels/float/float_weights.inl"
 #include "bitmill/cpu/kernels/ternary/kernels.inl"
 // clang-format on
 
 template <Format F, Storage S, std::size_t... T>
-constexpr KernelSet make_f32_kernels(std::index_sequence<T...>) {
-  return {.bundle = rows_together(S),
+constexpr BlockKernel make_dequantizing_kernel(std::index_sequence<T...>) {
+  return {.storage = S,
           .from_panel = {panel_rows, {T...}, {multiply_columns<T>...}},
-          .unpack = unpack_columns<F, S>,
-          .panel_cols = column_panel_cols,
+          .decode = decode_columns<F, S>,
+          .kc = column_panel_cols,
           .panel_bytes = column_panel_cols * sizeof(Column),
-          .trickles = false};
+          .schedules_prefetches = false};
 }
 
 template <Format F, std::size_t... T>
-constexpr KernelSet make_float_kernels(std::index_sequence<T...>) {
+constexpr BlockKernel make_float_kernel(std::index_sequence<T...>) {
   return {.fused = {dot_rows, {T...}, {multiply_floats_fused<F, T>...}},
-          .fused_limit = most_streamed_floats,
+          .fused_repeats = true,
           .from_panel = {dot_rows, {T...}, {multiply_floats<T>...}},
-          .unpack = unpack_floats<F>,
-          .panel_cols = dot_run,
+          .decode = decode_floats<F>,
+          .kc = dot_run,
           .panel_bytes = dot_run * dot_rows * sizeof(float)};
 }
 
 /// For activations that stay floats.
 template <Format F, Storage S>
-const KernelSet& unrounded_kernels() {
+const BlockKernel& unrounded_kernels() {
   if constexpr (layout_of<F>.codes == Codes::floats) {
-    static constexpr KernelSet kernels = make_float_kernels<F>(DotTiles());
+    static constexpr BlockKernel kernels = make_float_kernel<F>(DotTiles());
     return kernels;
   } else {
-    static constexpr KernelSet kernels = make_f32_kernels<F, S>(ColumnTiles());
+    static constexpr BlockKernel kernels = make_dequantizing_kernel<F, S>(ColumnTiles());
     return kernels;
   }
 }

@@ -1,4 +1,4 @@
-// Trits times 8-bit activations, over the cells that a TritBand lists.
+// Trits times 8-bit activations, over the cells that a CellList lists.
 
 /// How many cells are summed in registers.
 inline constexpr std::size_t cell_run = Dot::kind == Dots::pairs ? 8 : 1024;
@@ -18,53 +18,53 @@ struct ByteTokens {
     }
   }
 
-  /// Adds a step of one vector's codes to its sums in a tile, which is [token][vector].
-  BITMILL_INLINE void multiply(std::size_t step, Words codes, Words* sums) const {
+  /// Adds a quad of one vector's codes to its sums in a tile, which is [token][vector].
+  BITMILL_INLINE void multiply(std::size_t quad, Words codes, Words* sums) const {
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
-      sums[t * band_vectors] =
-          Dot::add<false, band_vectors>(sums[t * band_vectors], codes, words[t]->codes, step);
+      sums[t * bundle_vectors] =
+          Dot::add<false, bundle_vectors>(sums[t * bundle_vectors], codes, words[t]->codes, quad);
     }
   }
 };
 
-/// Where there are registers for several sets of sums, the steps take turns at them, and set `s`
+/// Where there are registers for several sets of sums, the quads take turns at them, and set `s`
 /// takes its codes as they lie, `2 * s` bits up. That saves shifts, and the sets do not wait for
 /// each other's products.
 template <std::size_t Tokens>
-void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
+void multiply_bytes_fused(const CellList& cells, const std::byte* /*panel*/,
                           const std::byte* const* tokens, float* sums) {
   constexpr std::size_t sets = Tokens > 2 ? 1 : wide_dots ? 4 : 2;
   constexpr std::size_t run = cell_run / sets;
   static_assert(Dot::kind != Dots::pairs || fits_16_bits(run * 8 / sets, sets == 2 ? 8 : 2));
-  constexpr std::size_t size = Tokens * band_vectors;
-  const TritBand band = cells;
+  constexpr std::size_t size = Tokens * bundle_vectors;
+  const CellList bundle = cells;
 
-  for (std::size_t first = 0; first < band.count; first += run) {
+  for (std::size_t first = 0; first < bundle.count; first += run) {
     Words tile[sets][size];
     BITMILL_UNROLL
     for (std::size_t i = 0; i < sets * size; ++i) tile[i / size][i % size] = splat(0U);
     ByteTokens<Tokens> x;
 
-    const std::size_t end = (std::min)(first + run, band.count);
+    const std::size_t end = (std::min)(first + run, bundle.count);
     for (std::size_t visit = first; visit < end; ++visit) {
-      const Cell& cell = cell_at(band, visit);
-      prefetch_for(band, visit);
-      x.visit(tokens, band.visits[visit]);
+      const Cell& cell = cell_at(bundle, visit);
+      prefetch_for(bundle, visit);
+      x.visit(tokens, bundle.visits[visit]);
       BITMILL_UNROLL
-      for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
-        const std::size_t step = i / band_vectors;
-        if (i == 4 * band_vectors) BITMILL_FORGET_MEMORY();  // an early load would be spilled
-        const Words half = words_of(cell, i % band_vectors).halves[step / 4];
-        x.multiply(step, bits(half, 2 * (step % 4), 2, 2 * (step % sets)),
-                   &tile[step % sets][i % band_vectors]);
+      for (std::size_t i = 0; i < 8 * bundle_vectors; ++i) {
+        const std::size_t quad = i / bundle_vectors;
+        if (i == 4 * bundle_vectors) BITMILL_FORGET_MEMORY();  // an early load would be spilled
+        const Words half = words_of(cell, i % bundle_vectors).halves[quad / 4];
+        x.multiply(quad, bits(half, 2 * (quad % 4), 2, 2 * (quad % sets)),
+                   &tile[quad % sets][i % bundle_vectors]);
       }
     }
 
     BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
     for (std::size_t i = 0; i < size; ++i) {
-      Words total = Dot::total(tile[0][i]) + splat(x.corrections[i / band_vectors]);
+      Words total = Dot::total(tile[0][i]) + splat(x.corrections[i / bundle_vectors]);
       BITMILL_UNROLL
       for (std::size_t set = 1; set < sets; ++set) {
         total = total + shift_right_signed(Dot::total(tile[set][i]), static_cast<int>(2 * set));
@@ -75,33 +75,33 @@ void multiply_bytes_fused(const TritBand& cells, const std::byte* /*panel*/,
 }
 
 template <std::size_t Tokens>
-void multiply_bytes(const TritBand& band, const std::byte* panel, const std::byte* const* tokens,
+void multiply_bytes(const CellList& bundle, const std::byte* panel, const std::byte* const* tokens,
                     float* sums) {
   constexpr std::size_t run = cell_run;
   static_assert(Dot::kind != Dots::pairs || fits_16_bits(run * 8, 2));
   const auto* w = reinterpret_cast<const ByteCell*>(panel);
 
-  for (std::size_t first = 0; first < band.count; first += run) {
-    Words tile[Tokens * band_vectors];
+  for (std::size_t first = 0; first < bundle.count; first += run) {
+    Words tile[Tokens * bundle_vectors];
     BITMILL_UNROLL
     for (Words& sum : tile) sum = splat(0U);
     ByteTokens<Tokens> x;
 
-    const std::size_t end = (std::min)(first + run, band.count);
+    const std::size_t end = (std::min)(first + run, bundle.count);
     for (std::size_t visit = first; visit < end; ++visit) {
-      prefetch_for(band, visit);
-      x.visit(tokens, band.visits[visit]);
+      prefetch_for(bundle, visit);
+      x.visit(tokens, bundle.visits[visit]);
       BITMILL_UNROLL
-      for (std::size_t i = 0; i < 8 * band_vectors; ++i) {
-        x.multiply(i / band_vectors, w[visit].codes[i / band_vectors][i % band_vectors],
-                   &tile[i % band_vectors]);
+      for (std::size_t i = 0; i < 8 * bundle_vectors; ++i) {
+        x.multiply(i / bundle_vectors, w[visit].codes[i / bundle_vectors][i % bundle_vectors],
+                   &tile[i % bundle_vectors]);
       }
     }
 
     BITMILL_FORGET_MEMORY();
     BITMILL_UNROLL
-    for (std::size_t i = 0; i < Tokens * band_vectors; ++i) {
-      add_to(sums + i * lanes, Dot::total(tile[i]) + splat(x.corrections[i / band_vectors]));
+    for (std::size_t i = 0; i < Tokens * bundle_vectors; ++i) {
+      add_to(sums + i * lanes, Dot::total(tile[i]) + splat(x.corrections[i / bundle_vectors]));
     }
   }
 }

@@ -1,14 +1,14 @@
 // Reading cells, and keeping sums, a vector of rows at a time.
 
-inline constexpr std::size_t band_vectors = band_height / lanes;
+inline constexpr std::size_t bundle_vectors = bundle_rows / lanes;
 
 /// One word of a vector's rows.
 struct CellWords {
   Words halves[2];
 
   /// Each trit of four consecutive k, plus one.
-  BITMILL_INLINE Words codes(std::size_t step) const {
-    return bits(halves[step / 4], 2 * (step % 4), 2);
+  BITMILL_INLINE Words codes(std::size_t quad) const {
+    return bits(halves[quad / 4], 2 * (quad % 4), 2);
   }
 
   BITMILL_INLINE Floats trit(std::size_t k) const {
@@ -16,14 +16,14 @@ struct CellWords {
   }
 };
 
-BITMILL_INLINE const Cell& cell_at(const TritBand& band, std::size_t visit) {
-  return *reinterpret_cast<const Cell*>(band.start + band.visits[visit].cell);
+BITMILL_INLINE const Cell& cell_at(const CellList& bundle, std::size_t visit) {
+  return *reinterpret_cast<const Cell*>(bundle.start + bundle.visits[visit].cell);
 }
 
-/// Best called while multiplying. While unpacking, the requests
+/// Best called while multiplying. While decoding, the requests
 /// come in one burst, with no work to hide the wait behind.
-BITMILL_INLINE void prefetch_for(const TritBand& band, std::size_t visit) {
-  prefetch<sizeof(Cell), Cache::l2>(band.ahead_start + band.ahead_visits[visit].cell);
+BITMILL_INLINE void prefetch_for(const CellList& bundle, std::size_t visit) {
+  prefetch<sizeof(Cell), Cache::l2>(bundle.ahead_start + bundle.ahead_visits[visit].cell);
 }
 
 BITMILL_INLINE CellWords words_of(const Cell& cell, std::size_t vector) {

@@ -21,38 +21,31 @@
 // clang-format on
 
 template <std::size_t... T>
-constexpr TritKernels make_trit_kernels(std::index_sequence<T...>) {
-  return {.form = TokenForm::floats,
-          .inspect = inspect_token,
-          .fused = {band_height, {1}, {multiply_trits_fused}},
+constexpr TritKernel make_trit_kernels(std::index_sequence<T...>) {
+  return {.x = trit_floats_layout,
+          .fused = {bundle_rows, {1}, {multiply_trits_fused}},
           .fused_limit = 2,
-          .from_panel = {band_height, {T...}, {multiply_trits<T>...}},
-          .unpack = unpack_trits,
+          .from_panel = {bundle_rows, {T...}, {multiply_trits<T>...}},
+          .decode = decode_trits,
           .panel_cell_bytes = sizeof(FloatCell)};
 }
 
 template <bool Integers, std::size_t... V>
-constexpr TritKernels make_list_kernels(std::index_sequence<V...>) {
-  return {.form = Integers ? TokenForm::bytes : TokenForm::floats,
-          .round = round_token,
-          .threshold = threshold_token<ByteWord>,
-          .inspect = inspect_token,
+constexpr TritKernel make_list_kernels(std::index_sequence<V...>) {
+  return {.x = Integers ? trit_words_layout<ByteWord> : trit_floats_layout,
           .lanes = lanes,
           .transpose_sums = transpose_floats,
-          .from_lists = {band_height, {V...}, {multiply_lists<V, Integers>...}},
+          .from_lists = {bundle_rows, {V...}, {multiply_lists<V, Integers>...}},
           .transpose_tokens = Integers ? transpose_bytes : transpose_floats};
 }
 
 template <Activations Kind>
-constexpr TritKernels make_table_kernels() {
+constexpr TritKernel make_table_kernels() {
   constexpr bool floats = Kind == Activations::f32;
   constexpr std::size_t fields = table_fields(Kind);
   constexpr std::size_t largest = Kind == Activations::int8 ? max_activation : 1;
   constexpr std::size_t safe_cols = ((std::size_t{1} << (32 / fields - 1)) - 1) / largest;
-  return {.form = floats ? TokenForm::floats : TokenForm::bytes,
-          .round = round_token,
-          .threshold = threshold_token<ByteWord>,
-          .inspect = inspect_token,
+  return {.x = floats ? trit_floats_layout : trit_words_layout<ByteWord>,
           .lanes = lanes,
           .transpose_sums = transpose_floats,
           .from_tables = multiply_tables<std::conditional_t<floats, Floats, Words>, fields>,
@@ -62,23 +55,23 @@ constexpr TritKernels make_table_kernels() {
 
 /// All but the byte kernels of dot_kernels.inl.
 template <TernaryKernel Kernel>
-const TritKernels& dotless_trit_kernels([[maybe_unused]] Activations activations) {
+const TritKernel& dotless_trit_kernels([[maybe_unused]] Activations activations) {
   if constexpr (Kernel == TernaryKernel::popcount) {
-    static constexpr TritKernels bits = make_bit_kernels<Later<ByteCounts, Kernel>>(BitTiles());
+    static constexpr TritKernel bits = make_bit_kernels<Later<ByteCounts, Kernel>>(BitTiles());
     return bits;
   } else if constexpr (Kernel == TernaryKernel::tables) {
-    static constexpr TritKernels floats = make_table_kernels<Activations::f32>();
-    static constexpr TritKernels bytes = make_table_kernels<Activations::int8>();
-    static constexpr TritKernels trits = make_table_kernels<Activations::ternary>();
+    static constexpr TritKernel floats = make_table_kernels<Activations::f32>();
+    static constexpr TritKernel bytes = make_table_kernels<Activations::int8>();
+    static constexpr TritKernel trits = make_table_kernels<Activations::ternary>();
     return activations == Activations::f32    ? floats
            : activations == Activations::int8 ? bytes
                                               : trits;
   } else if constexpr (Kernel == TernaryKernel::index_lists) {
-    static constexpr TritKernels floats = make_list_kernels<false>(ListTiles());
-    static constexpr TritKernels bytes = make_list_kernels<true>(ListTiles());
+    static constexpr TritKernel floats = make_list_kernels<false>(ListTiles());
+    static constexpr TritKernel bytes = make_list_kernels<true>(ListTiles());
     return activations == Activations::f32 ? floats : bytes;
   } else {
-    static constexpr TritKernels floats = make_trit_kernels(TritTiles());
+    static constexpr TritKernel floats = make_trit_kernels(TritTiles());
     return floats;
   }
 }

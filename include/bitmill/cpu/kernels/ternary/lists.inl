@@ -29,12 +29,12 @@ inline void transpose_bytes(const std::byte* const* tokens, std::size_t cols, st
 }
 
 template <std::size_t Vectors, bool Integers>
-void multiply_lists(BandLists lists, const float* columns, float* sums) {
+void multiply_lists(BundleLists lists, const float* columns, float* sums) {
   static constexpr float signs[2] = {1, -1};
   constexpr std::size_t width = Vectors * lanes;
   const std::uint16_t* entry = lists.entries;
 
-  for (std::size_t row = 0; row < band_height; ++row, sums += width) {
+  for (std::size_t row = 0; row < bundle_rows; ++row, sums += width) {
     Floats tile[Vectors];
     BITMILL_UNROLL
     for (Floats& sum : tile) sum = splat(0.0F);

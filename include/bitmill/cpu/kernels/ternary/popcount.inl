@@ -1,17 +1,17 @@
 // The loop around a BitCounter. An instruction set with a better way to count includes it again.
 
-/// The band must list consecutive cells from the tokens' start, a multiple of four of them.
+/// The bundle must list consecutive cells from the tokens' start, a multiple of four of them.
 /// `Counts` is like ByteCounts.
 template <class Counts, std::size_t Tokens>
-void multiply_bits(const TritBand& band, const std::byte* panel, const std::byte* const* tokens,
+void multiply_bits(const CellList& bundle, const std::byte* panel, const std::byte* const* tokens,
                    float* sums) {
   constexpr std::size_t run = 4 * Counts::most;
   const auto* w = reinterpret_cast<const BitCell*>(panel);
   const auto x = read<std::array<const BitWord*, Tokens>>(tokens);
-  const std::size_t count = band.count;
+  const std::size_t count = bundle.count;
 
   BITMILL_NO_UNROLL
-  for (std::size_t v = 0; v < band_vectors; ++v) {
+  for (std::size_t v = 0; v < bundle_vectors; ++v) {
     BitCounter counters[Tokens];
     Words totals[Tokens];
     BITMILL_UNROLL
@@ -37,16 +37,15 @@ void multiply_bits(const TritBand& band, const std::byte* panel, const std::byte
     for (std::size_t t = 0; t < Tokens; ++t) {
       const Words rest = Counts::count(counters[t].ones) + (Counts::count(counters[t].twos) << 1) +
                          (Counts::count(counters[t].fours) << 2);
-      add_to(sums + t * band_height + v * lanes, totals[t] + Counts::total(rest));
+      add_to(sums + t * bundle_rows + v * lanes, totals[t] + Counts::total(rest));
     }
   }
 }
 
 template <class Counts, std::size_t... T>
-constexpr TritKernels make_bit_kernels(std::index_sequence<T...>) {
-  return {.form = TokenForm::bits,
-          .threshold = threshold_token<BitWord>,
-          .from_panel = {band_height, {T...}, {multiply_bits<Counts, T>...}},
-          .unpack = unpack_bits,
+constexpr TritKernel make_bit_kernels(std::index_sequence<T...>) {
+  return {.x = trit_words_layout<BitWord>,
+          .from_panel = {bundle_rows, {T...}, {multiply_bits<Counts, T>...}},
+          .decode = decode_bits,
           .panel_cell_bytes = sizeof(BitCell)};
 }

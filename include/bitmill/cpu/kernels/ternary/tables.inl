@@ -4,7 +4,7 @@
 // a block of tokens, in one cache line, and a row then takes one addition for four columns.
 //
 // Integer tokens share their lanes, as in x0 + x1 * 2^16. Sums of such lanes are right in every
-// field until one overflows, and a step ends before that.
+// field until one overflows, and a pass ends before that.
 
 inline constexpr std::size_t line_vectors = line_words / lanes;
 
@@ -77,11 +77,11 @@ BITMILL_NOINLINE void build_tables(const std::byte* const* tokens, std::size_t k
 
 /// For each row of a half cell, where in their tables the entries lie that its four bytes pick.
 struct Picks {
-  Words offsets[2][band_vectors];  // 16 bits each: for bytes 0 and 2, then for 1 and 3
+  Words offsets[2][bundle_vectors];  // 16 bits each: for bytes 0 and 2, then for 1 and 3
 
   BITMILL_INLINE void find(const std::byte* half_cell) {
     BITMILL_UNROLL
-    for (std::size_t v = 0; v < band_vectors; ++v) {
+    for (std::size_t v = 0; v < bundle_vectors; ++v) {
       const Words codes = as_words(load_floats(half_cell + v * sizeof(Words)));
       const Words nines = codes - ((codes >> 2) & splat_byte(0x33));  // from base 4 to base 3
       const Words high = bits(nines, 4, 4);
@@ -99,8 +99,8 @@ struct Picks {
 
 /// Adds to each row's sums the four entries that it picks.
 template <class Vector>
-BITMILL_NOINLINE void add_entries(const std::byte* half_cells, std::size_t band_bytes,
-                                  std::size_t bands, const Line<Vector>* tables,
+BITMILL_NOINLINE void add_entries(const std::byte* half_cells, std::size_t bundle_bytes,
+                                  std::size_t bundles, const Line<Vector>* tables,
                                   Line<Vector>* sums) {
   // With a base for each vector of a line, a load can add the offset itself.
   const std::byte* bases[line_vectors];
@@ -111,13 +111,15 @@ BITMILL_NOINLINE void add_entries(const std::byte* half_cells, std::size_t band_
   }
   Picks picks[2];
   picks[0].find(half_cells);
-  for (std::size_t band = 0; band < bands; ++band) {
-    prefetch<cache_line>(reinterpret_cast<std::uintptr_t>(half_cells) + (band + 8) * band_bytes);
-    if (band + 1 < bands) picks[(band + 1) % 2].find(half_cells + (band + 1) * band_bytes);
+  for (std::size_t bundle = 0; bundle < bundles; ++bundle) {
+    prefetch<cache_line>(reinterpret_cast<std::uintptr_t>(half_cells) +
+                         (bundle + 8) * bundle_bytes);
+    if (bundle + 1 < bundles)
+      picks[(bundle + 1) % 2].find(half_cells + (bundle + 1) * bundle_bytes);
     BITMILL_FORGET_MEMORY();
-    const Picks& now = picks[band % 2];
+    const Picks& now = picks[bundle % 2];
     BITMILL_UNROLL
-    for (std::size_t row = 0; row < band_height; ++row, ++sums) {
+    for (std::size_t row = 0; row < bundle_rows; ++row, ++sums) {
       Line<Vector> line;
       BITMILL_UNROLL
       for (std::size_t i = 0; i < 4 * line_vectors; ++i) {
@@ -157,14 +159,14 @@ void multiply_tables(const TritBlock& w, const std::byte* const* tokens, std::by
                      float* sums) {
   auto* const tables = reinterpret_cast<Line<Vector>*>(panel);
   Line<Vector>* const partial = tables + 4 * table_entries;
-  const std::size_t rows = w.bands.size() * band_height;
+  const std::size_t rows = w.bundles.size() * bundle_rows;
   if (w.words.begin == 0) std::memset(partial, 0, rows * cache_line);
 
   for (std::size_t half = 0; half < 2 * w.words.size(); ++half) {
     build_tables<Vector, Fields>(tokens, 16 * half, tables);
     const std::byte* const cells =
-        w.matrix.band_start(w.bands.begin) + w.matrix.cell_offset(w.words.begin + half / 2);
-    add_entries(cells + half % 2 * cache_line, w.matrix.band_bytes(), w.bands.size(), tables,
+        w.matrix.bundle_start(w.bundles.begin) + w.matrix.cell_offset(w.words.begin + half / 2);
+    add_entries(cells + half % 2 * cache_line, w.matrix.bundle_bytes(), w.bundles.size(), tables,
                 partial);
   }
 

@@ -1,9 +1,9 @@
-// Passes over a whole token, for weights with one scale a row.
+// The forms of X that the ternary kernels read. Each has one scale for the whole token.
 
 /// Skipped zeros would hide a NaN or an infinity, so the token's scale carries it.
-inline float inspect_token(const std::byte* x, std::size_t cols) {
-  const std::uint32_t largest = largest_magnitude(x, cols);
-  return largest < float_infinity ? 1.0F : ByteRounding(largest).scale;
+inline void inspect_token(const TokenSource& x, std::size_t cols, std::byte* scale) {
+  const std::uint32_t largest = largest_magnitude(x.floats, cols);
+  write(scale, largest < float_infinity ? 1.0F : ByteRounding(largest).scale);
 }
 
 /// The plain rule, compiled for this instruction set.
@@ -34,3 +34,28 @@ inline float round_token(const std::byte* x, std::size_t cols, std::byte* to) {
   }
   return rounding.scale;
 }
+
+/// Writes a token of words, padded like the weights, and then its scale.
+template <class Word>
+void prepare_words(const TokenSource& x, std::size_t cols, std::byte* to) {
+  auto* const words = reinterpret_cast<Word*>(to);
+  Word* const end = words + round_up(words_for(cols), cell_streams);
+  std::fill(words + words_for(cols), end, Word::from({}));
+  float scale = 1;
+  if (x.planes != nullptr) {
+    for (std::size_t word = 0; word < words_for(cols); ++word)
+      words[word] = Word::from(word_of(*x.planes, x.plane_row, word));
+  } else if (x.activations == Activations::int8) {
+    scale = round_token(x.floats, cols, to);
+  } else {
+    scale = threshold_token<Word>(x.floats, cols, x.threshold, to);
+  }
+  write(end, scale);
+}
+
+inline constexpr TokenLayout trit_floats_layout{TokenForm::scaled_floats, word_trits,
+                                                word_trits * sizeof(float), inspect_token};
+
+template <class Word>
+inline constexpr TokenLayout trit_words_layout{TokenForm::scaled_words, word_trits, sizeof(Word),
+                                               prepare_words<Word>};

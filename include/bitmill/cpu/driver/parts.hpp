@@ -1,0 +1,95 @@
+// A product as items of work that any thread may take, and where a thread puts what it computes.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+
+#include "bitmill/core/bytes.hpp"
+#include "bitmill/core/flags_namespace.hpp"
+#include "bitmill/core/range.hpp"
+#include "bitmill/cpu/tuning/blocking.hpp"
+
+namespace BITMILL_DETAIL {
+
+/// Some tokens by some rows of W.
+struct Region {
+  Range tokens;
+  Range rows;
+};
+
+/// One thread's scratch memory.
+struct Scratch {
+  std::byte* panel;
+  std::byte* stage;
+  float* sums;
+};
+
+/// The items run down W for the first MC tokens, then for the next.
+struct Parts {
+  Blocking blocking;
+  std::size_t m = 0;
+  std::size_t n = 0;
+  std::size_t panel_bytes = 0;
+  std::size_t stage_bytes = 0;
+  std::size_t sum_count = (blocking.mc + blocking.padding) * blocking.nc;
+
+  std::size_t items() const { return items_down() * ceil_div(m, blocking.mc); }
+
+  std::size_t thread_bytes() const {
+    return sums_at() + round_up(sum_count * sizeof(float), cache_line);
+  }
+
+  Scratch scratch(std::byte* own) const {
+    return {own, own + stage_at(), reinterpret_cast<float*>(own + sums_at())};
+  }
+
+  /// Calls `work(region)` on the fewest regions that make up these items.
+  template <class Work>
+  void for_each(Range some, const Work& work) const {
+    const std::size_t down = items_down(), height = blocking.rows_per_item;
+    for (std::size_t item = some.begin; item < some.end;) {
+      const std::size_t taken = (std::min)(some.end - item, down - item % down);
+      work(Region{Range{0, m}.piece(item / down * blocking.mc, blocking.mc),
+                  Range{0, n}.piece(item % down * height, taken * height)});
+      item += taken;
+    }
+  }
+
+ private:
+  std::size_t items_down() const { return ceil_div(n, blocking.rows_per_item); }
+  std::size_t stage_at() const { return round_up(panel_bytes, cache_line); }
+  std::size_t sums_at() const { return stage_at() + round_up(stage_bytes, cache_line); }
+};
+
+/// The floats to which the loops write finished sums: Y itself, or a buffer for the epilogue.
+struct Output {
+  Picked<std::byte> y;
+  std::size_t first_token = 0;  ///< Of the first row of `y`.
+  std::size_t first_row = 0;    ///< The row of W that its first column stands for.
+  float scale = 1;              ///< That of the weights.
+  std::size_t period = 1;       ///< How many rows of W each of the loops' rows counts for.
+  bool integers = false;        ///< Whether ternary sums stay as they are, for matmul_sums.
+
+  std::byte* at(std::size_t token, std::size_t row) const {
+    return y[token - first_token] + (row * period - first_row) * sizeof(float);
+  }
+
+  /// One token's sums with `count` rows from `row` on, which lie `distance` rows apart.
+  void write(std::size_t token, std::size_t row, std::size_t distance, std::size_t count,
+             const float* sums) const {
+    using Four = std::array<float, 4>;
+    std::byte* const to = at(token, row);
+    const std::size_t stride = distance * period * sizeof(float);
+    const float factor = scale;
+    std::size_t i = 0;
+    for (; stride == sizeof(float) && i + 4 <= count; i += 4) {
+      auto four = read<Four>(sums + i);
+      for (float& sum : four) sum *= factor;
+      detail::write(to + i * stride, four);
+    }
+    for (; i < count; ++i) detail::write(to + i * stride, sums[i] * factor);
+  }
+};
+
+}  // namespace BITMILL_DETAIL

@@ -1,0 +1,288 @@
+// Codes times 8-bit activations. Every kernel does its arithmetic in BlockSum, which is why a row
+// of Y has the same bits whichever of them computes it.
+
+inline constexpr bool wide_dots = lanes == bundle_rows && Dot::kind != Dots::pairs;
+
+/// The exact integer product of one block of `lanes` rows with one token, which meets so many
+/// `Vectors` of rows at a time. `Folded` codes make the whole block one run.
+template <CodeShape S, std::size_t Vectors, bool Folded = false>
+class BlockSum {
+ public:
+  using Token = ActivationBlock<S>;
+  static constexpr bool one_run = Folded || S.runs() == 1;
+
+  BITMILL_INLINE void start(const Token& x) {
+    total_ = splat(0U);
+    start_run<Folded ? S.quads() : S.run>(x, 0);
+  }
+
+  /// Adds quad `i` of the strip that begins at weight `k`.
+  template <std::size_t Run = S.run>
+  BITMILL_INLINE void add(const Token& x, std::size_t k, std::size_t i, Words codes,
+                          Words group_scale) {
+    constexpr std::size_t run_weights = Run * quad_weights;
+    const std::size_t within = (k + i * quad_weights) % run_weights;
+    if (!one_run && within == 0) start_run<Run>(x, k / run_weights + i / Run);
+    sums_ = Dot::add<S.signed_codes, Vectors>(sums_, codes, skip_bytes(x.words, k), i);
+    if (!one_run && within + quad_weights == run_weights) add_run(sums_, group_scale);
+  }
+
+  /// For a kernel that sums a whole run itself.
+  BITMILL_INLINE void add_run(Words sums, Words group_scale) {
+    if constexpr (one_run) {
+      sums_ = sums;
+    } else if constexpr (S.float_groups) {
+      static_assert(S.run * quad_weights == S.group);
+      total_ =
+          as_words(fma(to_floats(Dot::total(sums)), as_floats(group_scale), as_floats(total_)));
+    } else {
+      total_ = Dot::add_scaled(total_, sums, group_scale);
+    }
+  }
+
+  /// Adds the block to the running sum of the row.
+  BITMILL_INLINE Floats finish(const Token& x, const BlockFactors<S>& w, Floats sum) const {
+    const Words total = one_run ? Dot::total(sums_) : total_;
+    Floats block = (S.float_groups ? as_floats(total) : to_floats(total)) * w.factors[0];
+    if constexpr (S.offset) block = fma(offset_sum(x, w), w.factors[1], block);
+    return fma(block, splat(x.scale), sum);
+  }
+
+ private:
+  template <std::size_t Run>
+  BITMILL_INLINE void start_run(const Token& x, std::size_t run) {
+    sums_ = splat(S.has_zero ? x.words[Token::template start_at<Run>(run)] : 0U);
+  }
+
+  /// The activations' codes, each times its group's minimum.
+  static BITMILL_INLINE Floats offset_sum(const Token& x, const BlockFactors<S>& w) {
+    if constexpr (S.group == 0) return as_floats(splat(x.words[Token::sums_at(0)]));
+    Words sum = splat(0U);
+    BITMILL_UNROLL
+    for (std::size_t pair = 0; pair < Token::sum_count; ++pair)
+      sum = sum + widen_pairs(splat(x.words[Token::sums_at(pair)]), w.minimum_pairs[pair]);
+    return to_floats(sum);
+  }
+
+  Words sums_;
+  Words total_;
+};
+
+/// Folding pays only where no panel is made for just a few tokens.
+template <Format F>
+inline constexpr CodeShape shape_for = [] {
+  const CodeShape shape = shape_of(layout_of<F>, Dot::kind);
+  if constexpr (wide_dots && requires { Policy<F>::group_scales; })
+    return folded_if_it_fits(shape, layout_of<F>, Policy<F>::group_scales);
+  return shape;
+}();
+
+/// A panel whose codes have their group's scale folded in. See CodeShape.
+template <Format F, Storage S>
+void decode_folded(const MicroPanel& source, std::byte* panel) {
+  constexpr CodeShape shape = shape_for<F>;
+  constexpr std::size_t quads = shape.group / quad_weights;
+  decode_codes<F, S>(source, panel);
+  auto* block = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel);
+  for (std::size_t i = 0; i < source.cols / shape.weights * panel_vectors; ++i, ++block) {
+    for (std::size_t group = 0; group < shape.groups(); ++group) {
+      // Whole lanes are multiplied. Each byte ends within its range, so the carries cancel.
+      const Words scale = block->group_scale_at(group * shape.group);
+      const Words shift = Dot::add_scaled(splat_byte(shape.folded_zero),
+                                          splat(0U) - splat_byte(layout_of<F>.zero), scale);
+      BITMILL_UNROLL
+      for (std::size_t quad = 0; quad < quads; ++quad) {
+        Words& codes = block->words[group * quads + quad];
+        codes = Dot::add_scaled(shift, codes, scale);
+      }
+    }
+  }
+}
+
+/// The sink that multiplies one block's codes as they are decoded.
+template <Format F, Storage S, std::size_t Tokens>
+struct MultiplyingSink : BlockFactors<shape_for<F>> {
+  static constexpr CodeShape shape = shape_for<F>;
+  static constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
+
+  const BlockReader<F, S>& reader;
+  std::size_t block;
+  std::size_t strips_done = 0;
+  const ActivationBlock<shape>* x[Tokens];
+  Floats* row_sums;
+  BlockSum<shape, 1> sums[Tokens];
+
+  BITMILL_INLINE MultiplyingSink(const BlockReader<F, S>& from, std::size_t index,
+                                 const std::byte* const* tokens, Floats* to)
+      : reader(from), block(index), row_sums(to) {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) {
+      x[t] = reinterpret_cast<const ActivationBlock<shape>*>(tokens[t]) + block * parts;
+      sums[t].start(*x[t]);
+    }
+  }
+
+  BITMILL_INLINE void codes(std::size_t k, const Strip& strip, Words group_scale) {
+    if constexpr (may_prefetch_twice<F, S, Tokens>) {
+      if (reader.early != 0) reader.prefetch_for(block, strips_done, reader.early);
+    }
+    if constexpr (prefetches_by_strip<F, S>) reader.prefetch_for(block, strips_done++);
+    if (parts != 1 && k != 0 && k % shape.weights == 0) {
+      finish();
+      BITMILL_UNROLL
+      for (std::size_t t = 0; t < Tokens; ++t) sums[t].start(*++x[t]);
+    }
+    if constexpr (parts != 1) k %= shape.weights;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < 4; ++i) {
+      BITMILL_UNROLL
+      for (std::size_t t = 0; t < Tokens; ++t) sums[t].add(*x[t], k, i, strip.word[i], group_scale);
+    }
+  }
+
+  BITMILL_INLINE void codes(std::size_t k, const Strip& strip) {
+    codes(k, strip, splat(0x00010001U));
+  }
+
+  BITMILL_INLINE void finish() {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t)
+      row_sums[t] = sums[t].finish(*x[t], *this, row_sums[t]);
+  }
+};
+
+constexpr std::size_t fused_rows(Storage storage) {
+  return storage == Storage::plain ? lanes : most_bundle_streams * bundle_rows;
+}
+
+/// Adds some blocks of a vector of rows, times some tokens, to their sums.
+template <Format F, Storage S, std::size_t Tokens>
+BITMILL_INLINE void multiply_blocks(const BlockReader<F, S>& reader, Range blocks,
+                                    const std::byte* const* tokens, float* sums) {
+  Floats row_sums[Tokens];
+  BITMILL_UNROLL
+  for (std::size_t t = 0; t < Tokens; ++t) row_sums[t] = load_floats(sums + t * fused_rows(S));
+  for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
+    if constexpr (S == Storage::plain && !prefetches_by_strip<F, S>) reader.prefetch_for(block);
+    MultiplyingSink<F, S, Tokens> sink(reader, block, tokens, row_sums);
+    reader.decode(block, sink);
+    sink.finish();
+  }
+  BITMILL_UNROLL
+  for (std::size_t t = 0; t < Tokens; ++t) store_floats(sums + t * fused_rows(S), row_sums[t]);
+}
+
+/// In place a micro-panel is one vector of rows. Packed, it is several bundles whose vectors take
+/// short turns, and each turn prefetches a little of every bundle.
+template <Format F, Storage S, std::size_t Tokens>
+void multiply_codes_fused(const MicroPanel& columns, const std::byte* /*panel*/,
+                          const std::byte* const* tokens, float* sums) {
+  const MicroPanel source = columns;
+  const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
+  const Range all{0, source.cols / layout_of<F>.weights};
+  if constexpr (S == Storage::plain) {
+    (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(source, 0), all, x.data(), sums);
+  } else {
+    constexpr std::size_t bytes = stored_layout<F, S>.bytes;
+    constexpr std::size_t turn = (std::max)(std::size_t{1}, (Tokens == 1 ? 72 : 144) / bytes);
+    constexpr std::size_t share = turn * bytes * lanes / most_bundle_streams;
+    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(source.first_row) + source.lookahead +
+                           turn * bytes * bundle_rows / 2;
+    for (std::size_t first = 0; first < all.end; first += turn) {
+      for (std::size_t row = 0; row < source.rows * bundle_rows; row += lanes, ahead += share) {
+        if constexpr (!prefetches_by_strip<F, S>) {
+          BITMILL_UNROLL
+          for (std::size_t i = 0; i < most_bundle_streams; ++i)
+            prefetch<share>(ahead + i * source.row_distance);
+        }
+        (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(source, row), all.piece(first, turn),
+                                        x.data(), sums + row);
+      }
+    }
+  }
+}
+
+/// The sums of one block of a panel with `Tokens` tokens, as [token][vector].
+template <CodeShape S, std::size_t Tokens>
+struct BlockTile {
+  const ActivationBlock<S>* x[Tokens];
+  BlockSum<S, panel_vectors, S.folds> sums[Tokens * panel_vectors];
+
+  BITMILL_INLINE BlockTile(const std::byte* const* tokens, std::size_t block) {
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t)
+      x[t] = reinterpret_cast<const ActivationBlock<S>*>(tokens[t]) + block;
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) sums[i].start(*x[i / panel_vectors]);
+  }
+
+  /// Whether long runs are safe for every token.
+  BITMILL_INLINE bool allows_long_runs() const {
+    std::uint32_t at_risk = 0;
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t)
+      at_risk |= x[t]->words[ActivationBlock<S>::may_overflow_at()];
+    return at_risk == 0;
+  }
+
+  template <std::size_t Run>
+  BITMILL_INLINE void add(const CodeBlock<S>* w, Prefetcher& prefetcher) {
+    // A short run is finished for one token before the next begins, which keeps its 16-bit sums
+    // out of the registers that the totals need.
+    constexpr std::size_t stride = Run <= 2 ? Run : 1;
+    BITMILL_NO_UNROLL
+    for (std::size_t part = 0; part < S.weights; part += PrefetchSchedule::cols) {
+      prefetcher.next();
+      BITMILL_UNROLL
+      for (std::size_t first = 0; first < PrefetchSchedule::cols / quad_weights; first += stride) {
+        BITMILL_UNROLL
+        for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
+          const CodeBlock<S>& block = w[i % panel_vectors];
+          const Words* codes = skip_bytes(block.words, part * (sizeof(Words) / quad_weights));
+          BITMILL_UNROLL
+          for (std::size_t quad = first; quad < first + stride; ++quad) {
+            const std::size_t k = part + quad / 4 * 16;
+            sums[i].template add<Run>(*x[i / panel_vectors], k, quad % 4, codes[quad],
+                                      block.group_scale_at(k));
+          }
+        }
+      }
+    }
+  }
+
+  BITMILL_INLINE void finish(const CodeBlock<S>* w, float* row_sums) const {
+    BITMILL_FORGET_MEMORY();
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t, row_sums += panel_rows) {
+      // A store between the vectors would have the token's factors loaded again.
+      Floats finished[panel_vectors];
+      BITMILL_UNROLL
+      for (std::size_t v = 0; v < panel_vectors; ++v)
+        finished[v] =
+            sums[t * panel_vectors + v].finish(*x[t], w[v], load_floats(row_sums + v * lanes));
+      BITMILL_UNROLL
+      for (std::size_t v = 0; v < panel_vectors; ++v)
+        store_floats(row_sums + v * lanes, finished[v]);
+    }
+  }
+};
+
+template <CodeShape S, std::size_t Tokens>
+void multiply_codes(const MicroPanel& source, const std::byte* panel,
+                    const std::byte* const* tokens, float* sums) {
+  const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
+  Prefetcher prefetcher(source);
+  const auto* w = reinterpret_cast<const CodeBlock<S>*>(panel);
+  const std::size_t blocks = source.cols / S.weights;
+  for (std::size_t block = 0; block < blocks; ++block, w += panel_vectors) {
+    BlockTile<S, Tokens> tile(x.data(), block);
+    if constexpr (S.has_long_runs()) {
+      tile.allows_long_runs() ? tile.template add<2 * S.run>(w, prefetcher)
+                              : tile.template add<S.run>(w, prefetcher);
+    } else {
+      tile.template add<S.run>(w, prefetcher);
+    }
+    tile.finish(w, sums);
+  }
+  prefetcher.hand_on();
+}

@@ -1,0 +1,51 @@
+// The tuning of each family of CPUs, and how a CPU is told to belong to one. A record names only
+// what differs from the defaults in tuning.hpp.
+#pragma once
+
+#include <algorithm>
+#include <array>
+
+#include "bitmill/cpu/platform/cpu_identity.hpp"
+#include "bitmill/cpu/tuning/tuning.hpp"
+
+namespace bitmill::detail {
+
+inline constexpr Tuning generic_tuning{.name = "generic"};
+
+/// The defaults were measured on it.
+inline constexpr Tuning zen3_tuning{.name = "zen3"};
+
+/// Zen 4 drops the prefetches for which it has no room, and each becomes a stall. It is up to a
+/// fifth faster on two streams than on four. Zen 5 shares the record.
+inline constexpr Tuning zen4_tuning{
+    .name = "zen4",
+    .wide_streams = 2,
+    .lookahead = {.early_in_bundle = 4096, .early_in_row = 2048},
+};
+
+/// Intel's cores with AVX-512, from Skylake-SP on. On Ice Lake-SP four streams are as fast as two,
+/// and asking for lines twice costs up to 7%.
+inline constexpr Tuning skylake_tuning{.name = "skylake"};
+
+inline constexpr std::array tunings{generic_tuning, zen3_tuning, zen4_tuning, skylake_tuning};
+
+constexpr Tuning tuning_for(const CpuIdentity& cpu) {
+  constexpr unsigned zen3_and_4 = 0x19;
+  Tuning tuning = generic_tuning;
+  if (cpu.vendor == Vendor::amd && cpu.family >= zen3_and_4)
+    tuning = cpu.has_avx512 ? zen4_tuning : zen3_tuning;
+  if (cpu.vendor == Vendor::intel && cpu.has_avx512) tuning = skylake_tuning;
+
+  // The records assume an L2 of 512 KiB or more, which they share with the sums and with W.
+  constexpr std::size_t least_l2_bytes = 128 * 1024;
+  if (cpu.l2_bytes >= least_l2_bytes)
+    tuning.x_block_bytes = (std::min)(tuning.x_block_bytes, cpu.l2_bytes / 8 * 3);
+  return tuning;
+}
+
+inline const Tuning& host_tuning() {
+  static const Tuning tuning = tuning_for(read_cpu_identity());
+  return tuning;
+}
+
+}  // namespace bitmill::detail
