@@ -37,7 +37,14 @@ endif()
 target_sources(bitmill_cuda PRIVATE ${bitmill_cuda_files})
 
 if(TARGET bitmill_cutlass AND CMAKE_CUDA_ARCHITECTURES MATCHES "90a")
-  bitmill_cuda_part(bitmill_cuda_wgmma 90a-real dense/wgmma_f32.cu dense/wgmma_f16.cu dense/wgmma_bf16.cu)
+  set(files dense/wgmma_bf16.cu) # block formats may be decoded to BF16
+  foreach(format F16 F32)
+    if(NOT BITMILL_FORMATS OR format IN_LIST BITMILL_FORMATS)
+      string(TOLOWER dense/wgmma_${format}.cu file)
+      list(APPEND files ${file})
+    endif()
+  endforeach()
+  bitmill_cuda_part(bitmill_cuda_wgmma 90a-real ${files})
   target_link_libraries(bitmill_cuda_wgmma PRIVATE bitmill_cutlass)
   # Its assertions are calls, and a call makes ptxas wait for each wgmma before the next.
   target_compile_definitions(bitmill_cuda_wgmma PRIVATE NDEBUG)

@@ -3,6 +3,7 @@
 #include <bitmill/gpu/dispatch.hpp>
 
 #include "bitmill/core/rows.hpp"
+#include "bitmill/formats/format_set.hpp"
 #include "bitmill/formats/weight_rows.hpp"
 #include "family.hpp"
 #include "forced.hpp"
@@ -131,6 +132,27 @@ Result<gpu::Plan> checked_plan(const gpu::Target& target, const gpu::Problem& pr
                ", on ", name(target.sm), " with ", target.shared_bytes, " bytes of shared memory)");
 }
 
+struct Sides {
+  InputRows x;
+  OutputRows y;
+};
+
+/// Checks X and Y against each other, and against weights of N by K.
+template <class T>
+Result<Sides> checked_sides(MatrixView<const T> x, std::size_t n, std::size_t k,
+                            MatrixView<float> y) {
+  const auto x_rows = checked_rows("X", as_batch(x), max_cols);
+  if (!x_rows.ok()) return x_rows.status();
+  const auto y_rows = checked_rows("Y", as_batch(y), max_rows);
+  if (!y_rows.ok()) return y_rows.status();
+
+  if (x.cols != k) return invalid_argument("X has ", x.cols, " columns but W has ", k);
+  if (y.cols != n) return invalid_argument("Y has ", y.cols, " columns but W has ", n, " rows");
+  if (x.rows != y.rows) return invalid_argument("X has ", x.rows, " rows but Y has ", y.rows);
+  if (overlap(*x_rows, *y_rows)) return invalid_argument("Y overlaps X");
+  return Sides{*x_rows, *y_rows};
+}
+
 /// The aligned start of the part that the plan uses.
 Result<std::byte*> checked_workspace(std::span<std::byte> given, std::size_t needed,
                                      const Sides& sides) {
@@ -168,7 +190,7 @@ Status multiply(const cuda::Execution& on, MatrixView<const T> x, const cuda::We
   const auto uploaded = WeightsAccess::get(weights);
   if (!uploaded.ok()) return uploaded.status();
   const Uploaded& w = **uploaded;
-  const auto sides = checked_sides(as_batch(x), w.traits.n, w.traits.k, as_batch(y));
+  const auto sides = checked_sides(x, w.traits.n, w.traits.k, y);
   if (!sides.ok()) return sides.status();
   const gpu::Problem problem{w.traits, x.rows, element, options};
   const auto plan = forced ? *forced : checked_plan(w.device.target(), problem);
@@ -244,6 +266,7 @@ Result<Device> Device::open(DeviceOptions options) {
 Result<Weights> Weights::upload(const Device& device, const WeightsView& w) {
   const auto rows = checked_rows(w);
   if (!rows.ok()) return rows.status();
+  if (Status status = check_built(w.format); !status.ok()) return status;
   const bool dense = is_dense(w.format);
   const auto kind = dense ? gpu::WeightKind::dense : gpu::WeightKind::blocks;
   return WeightsAccess::make(device, {kind, w.format, w.rows, w.cols}, [&](DeviceMemory& memory) {

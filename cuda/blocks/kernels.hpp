@@ -23,7 +23,7 @@ template <bool Sampled>
 Kernels find_kernels(Format format) {
   return visit_format(format, [](auto constant) -> Kernels {
     constexpr Format f = decltype(constant)::value;
-    if constexpr (layout_of<f>.codes != Codes::floats && is_sampled(f) == Sampled) {
+    if constexpr (has_block_kernels<f> && is_sampled(f) == Sampled) {
       return {{blocks_dp4a<f, 1>, blocks_dp4a<f, 2>, blocks_dp4a<f, 4>},
               {blocks_mma<f, 16>, blocks_mma<f, 32>},
               blocks_decode<f>};

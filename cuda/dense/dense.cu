@@ -87,7 +87,11 @@ Status multiply_on_tensor_cores(const Product& product, const Input& w, Destinat
 #ifdef BITMILL_CUDA_CUTLASS
   if (product.plan.kernel == dense_kernel::wgmma) {
     return visit_element(w.element, [&](auto type) {
-      return launch_wgmma<decltype(type)::value>(product, tokens, weights, to);
+      if constexpr (has_wgmma(decltype(type)::value)) {
+        return launch_wgmma<decltype(type)::value>(product, tokens, weights, to);
+      } else {
+        return check_built(product.problem.w.format);
+      }
     });
   }
 #endif
@@ -126,8 +130,11 @@ void load_dense(KernelLoader& loader, [[maybe_unused]] const gpu::Target& target
     load(loader, type);
   load_reductions(loader);
 #ifdef BITMILL_CUDA_CUTLASS
-  if (target.cutlass)
-    dense::visit_element(type, [&](auto w) { dense::load_wgmma<decltype(w)::value>(loader); });
+  if (!target.cutlass) return;
+  dense::visit_element(type, [&](auto w) {
+    if constexpr (dense::has_wgmma(decltype(w)::value))
+      dense::load_wgmma<decltype(w)::value>(loader);
+  });
 #endif
 }
 

@@ -1,6 +1,7 @@
 // The launches of a dense product, one for each file in this folder.
 #pragma once
 
+#include "bitmill/formats/format_set.hpp"
 #include "dense/dense.hpp"
 #include "split_k.hpp"
 #include "tile_loop.hpp"
@@ -19,7 +20,13 @@ Status launch_convert(const Product& product, const Input& w, std::byte* x, floa
 Status launch_mma(const Product& product, const Operand& x, const Operand& w,
                   const Destination<float>& to);
 
-/// Only in builds with BITMILL_CUDA_CUTLASS.
+/// The slowest files to compile follow BITMILL_FORMATS. Block formats may be decoded to BF16.
+constexpr bool has_wgmma(gpu::Element type) {
+  return type == gpu::Element::bf16 ||
+         contains(built_formats, type == gpu::Element::f16 ? Format::F16 : Format::F32);
+}
+
+/// Only in builds with BITMILL_CUDA_CUTLASS, for those types.
 template <gpu::Element Type>
 Status launch_wgmma(const Product& product, const Operand& x, const Operand& w,
                     const Destination<float>& to);

@@ -13,7 +13,7 @@ function(packaging_test name script)
                    -DGENERATOR=${CMAKE_GENERATOR} -DMAKE=${CMAKE_MAKE_PROGRAM}
                    -DCXX=${CMAKE_CXX_COMPILER} -DCUDA_TOOLS=${CUDAToolkit_BIN_DIR}
                    -DXSIMD_PACKAGE=${xsimd_DIR} -DXSIMD_DOWNLOAD=${bitmill_fetched_xsimd}
-                   "-DXSIMD_HEADERS=${bitmill_xsimd_headers}"
+                   "-DCHOICES=${bitmill_choices}" "-DXSIMD_HEADERS=${bitmill_xsimd_headers}"
                    -P ${CMAKE_CURRENT_SOURCE_DIR}/cases/${script}.cmake)
   set_tests_properties(Packaging.${name} PROPERTIES LABELS packaging)
   if(ARGN)
@@ -34,11 +34,11 @@ packaging_test(SaysWhatIsMissing refusals)
 
 # These install this build's own libraries, which take minutes to compile. Instrumented ones would
 # not link into a plain program.
-if(BITMILL_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize|--coverage" AND NOT bitmill_choices)
+if(BITMILL_INSTALL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize|--coverage")
   packaging_test(CompiledComponent compiled_component pkg-config)
   packaging_test(CComponent c_component)
   packaging_test(CPkgConfig c_pkg_config pkg-config)
-endif()
-if(BITMILL_INSTALL AND BITMILL_CUDA)
-  packaging_test(CudaComponent cuda_component)
+  if(BITMILL_CUDA)
+    packaging_test(CudaComponent cuda_component)
+  endif()
 endif()

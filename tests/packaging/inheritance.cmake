@@ -5,6 +5,10 @@
 function(expect_plain_flags words headers)
   set(needed "std=gnu\\+\\+(20|2a)|pthread|L.*|DBITMILL_COMPILED|l(bitmill_c|bitmill_compiled|stdc\\+\\+|m|dl|rt|pthread)")
   set(always "c|o|MD|MT|MF|Wl,-rpath.*|Wl,--dependency-file.*")
+  list(TRANSFORM CHOICES PREPEND -D OUTPUT_VARIABLE chosen) # of this build, where it is installed
+  if(chosen)
+    list(REMOVE_ITEM words ${chosen})
+  endif()
   string(REPLACE "-isystem;" "-I" words "${words}")
   file(REAL_PATH ${headers} headers)
   set(has_headers OFF)

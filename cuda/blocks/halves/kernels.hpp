@@ -40,7 +40,7 @@ template <unsigned Part>
 HalfKernels find_half_kernels(Format format) {
   return visit_format(format, [](auto constant) -> HalfKernels {
     constexpr Format f = decltype(constant)::value;
-    if constexpr (layout_of<f>.codes != Codes::floats && part_of(f) == Part) {
+    if constexpr (has_block_kernels<f> && part_of(f) == Part) {
       return half_kernels_of<f>(std::make_integer_sequence<unsigned, tiled_kernels.size()>());
     } else {
       return {};

@@ -66,6 +66,10 @@ inline Status check_listed(FormatSet set, Format format, const char* holder = "t
   });
 }
 
+inline Status check_built(Format format, FormatSet built = built_formats) {
+  return check_listed(built, format, "this build", StatusCode::unsupported);
+}
+
 /// Calls `visit(FormatConstant<format>())` if the set has the format, and compiles it for no other.
 template <FormatSet Set, class Visitor>
 void visit_format_in(Format format, const Visitor& visit) {

@@ -27,7 +27,9 @@ if(BITMILL_CUDA AND BITMILL_CUOBJDUMP AND Python3_FOUND)
   list(TRANSFORM bitmill_cuda_families REPLACE ".+" ${PROJECT_SOURCE_DIR}/cuda/\\0/opcodes.txt
        OUTPUT_VARIABLE rules)
   if(TARGET bitmill_cuda_wgmma)
-    list(APPEND rules ${PROJECT_SOURCE_DIR}/cuda/dense/wgmma_opcodes.txt)
+    get_target_property(files bitmill_cuda_wgmma SOURCES)
+    list(TRANSFORM files REPLACE "(.+)[.]cu$" ${PROJECT_SOURCE_DIR}/cuda/\\1_opcodes.txt)
+    list(APPEND rules ${files})
   endif()
   add_test(NAME sass.KernelsAreAsMeant COMMAND ${check} $<TARGET_FILE:bitmill_cuda> ${rules})
 

@@ -21,9 +21,7 @@ const TritKernel* find_trit_kernel(TernaryKernel kernel, Isa isa, Activations ac
 template <FormatSet Formats, bool Packed>
 Status bind_blocks(Plan& plan) {
   const Operand& w = plan.w;
-  if (Status status = check_listed(Formats, w.format, "this build", StatusCode::unsupported);
-      !status.ok())
-    return status;
+  if (Status status = check_built(w.format, Formats); !status.ok()) return status;
   plan.block_kernel = find_block_kernel<Formats, Packed>(
       w.format, w.storage, plan.isa, plan.options.activations == Activations::int8);
   if constexpr (contains(Formats, Format::I2_S)) {

@@ -78,7 +78,7 @@ inline void activate(Values& values, Nonlinearity nonlinearity, float clamp) {
   }
 }
 
-inline void apply_gate(Values& up, Values gate, const Epilogue& epilogue) {
+inline void apply_gate(Values& up, Values&& gate, const Epilogue& epilogue) {
   if (epilogue.nonlinearity == Nonlinearity::clamped_silu)
     up.apply([&](Vector x) { return clamped_up(x, epilogue.clamp); });
   activate(gate, epilogue.nonlinearity, epilogue.clamp);

@@ -12,8 +12,8 @@ int main() {
     return code == StatusCode::unsupported || code == StatusCode::not_found ? 0 : 1;
   }
 
-  const float values[32] = {};
-  const WeightsView view{Format::F32, std::as_bytes(std::span(values)), 1, 32};
+  const Bfloat16 values[32] = {};
+  const WeightsView view{Format::BF16, std::as_bytes(std::span(values)), 1, 32};
   const auto w = cuda::Weights::upload(*device, view);
   std::puts(w.status().message().c_str());
   return w.ok() && cuda::plan(*w, 1).ok() ? 0 : 1;
