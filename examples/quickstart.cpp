@@ -14,18 +14,15 @@ int main() {
   const std::vector<float> x(m * k, 3.0F);
   std::vector<float> y(m * n);
 
-  std::vector<std::byte> bytes(n * *row_bytes(Format::Q4_0, k));
+  // value() and require() abort with a message if a call fails. To recover, test ok() instead.
+  // Listing a format on a call compiles the code of no other.
+  std::vector<std::byte> bytes(n * row_bytes(Format::Q4_0, k).value());
+  quantize<Format::Q4_0>({weights.data(), n, k}, Format::Q4_0, bytes).require();
   const WeightsView w{Format::Q4_0, bytes, n, k};
-  auto context = Context::create({.threads = 2});
 
-  Status status = context.status();
-  if (status.ok()) status = quantize({weights.data(), n, k}, Format::Q4_0, bytes);
-  if (status.ok()) status = matmul<Format::Q4_0>(*context, {x.data(), m, k}, w, {y.data(), m, n});
-  if (!status.ok()) {
-    std::fprintf(stderr, "%s\n", status.message().c_str());
-    return 1;
-  }
+  Context context = Context::create({.threads = 2}).value();
+  matmul<Format::Q4_0>(context, {x.data(), m, k}, w, {y.data(), m, n}).require();
 
-  std::printf("y[0] = %g, on %s\n", y[0], which_kernel(*context, m, w)->name().c_str());
+  std::printf("y[0] = %g, on %s\n", y[0], which_kernel(context, m, w).value().name().c_str());
   return std::abs(y[0] - 96.0F) < 1e-3F ? 0 : 1;
 }

@@ -1,29 +1,14 @@
-// What the engine examples share: random weights in place of a model file, and their checks.
+// What the engine examples share: random weights in place of a model file, and a few helpers.
 #pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 #include <random>
-#include <utility>
 #include <vector>
 
 #include "bitmill/bitmill.hpp"
 
 namespace example {
-
-inline void check(const bitmill::Status& status) {
-  if (status.ok()) return;
-  std::fprintf(stderr, "%s\n", status.message().c_str());
-  std::exit(1);
-}
-
-template <class T>
-T checked(bitmill::Result<T> result) {
-  check(result.status());
-  return *std::move(result);
-}
 
 /// Row-major floats, at first all zero.
 struct Matrix {
@@ -49,9 +34,9 @@ inline Matrix random_matrix(std::size_t rows, std::size_t cols, unsigned seed,
 inline bitmill::PackedWeights random_weights(bitmill::Format format, std::size_t rows,
                                              std::size_t cols, unsigned seed) {
   const Matrix floats = random_matrix(rows, cols, seed, 1 / std::sqrt(static_cast<float>(cols)));
-  std::vector<std::byte> bytes(rows * checked(bitmill::row_bytes(format, cols)));
-  check(bitmill::quantize(floats.view(), format, bytes));
-  return checked(bitmill::pack({format, bytes, rows, cols}));
+  std::vector<std::byte> bytes(rows * bitmill::row_bytes(format, cols).value());
+  bitmill::quantize(floats.view(), format, bytes).require();
+  return bitmill::pack({format, bytes, rows, cols}).value();
 }
 
 /// The norm of the difference, over that of `expected`.
@@ -77,8 +62,8 @@ struct Mlp {
 
   Matrix operator()(bitmill::Context& context, const Matrix& x) const {
     Matrix hidden{x.rows, up.rows()}, y{x.rows, down.rows()};
-    check(bitmill::matmul(context, x.view(), {{.w = up, .y = hidden.view(), .gate = gate}}));
-    check(bitmill::matmul(context, hidden.view(), down, y.view()));
+    bitmill::matmul(context, x.view(), {{.w = up, .y = hidden.view(), .gate = gate}}).require();
+    bitmill::matmul(context, hidden.view(), down, y.view()).require();
     return y;
   }
 };

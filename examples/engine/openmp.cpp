@@ -21,9 +21,9 @@ int main() {
   // Making a task reads no activations, so a whole graph can be planned before any of it runs.
   const TaskOptions options{.threads = static_cast<unsigned>(omp_get_max_threads())};
   const Task tasks[] = {
-      checked(
-          Task::create(x.view(), {{.w = mlp.up, .y = hidden.view(), .gate = mlp.gate}}, options)),
-      checked(Task::create(hidden.view(), {{.w = mlp.down, .y = y.view()}}, options))};
+      Task::create(x.view(), {{.w = mlp.up, .y = hidden.view(), .gate = mlp.gate}}, options)
+          .value(),
+      Task::create(hidden.view(), {{.w = mlp.down, .y = y.view()}}, options).value()};
   std::vector<std::byte> workspace(
       std::max(tasks[0].workspace_bytes(), tasks[1].workspace_bytes()));
 
@@ -40,9 +40,9 @@ int main() {
 #pragma omp barrier  // all of Y is written, and the workspace is free
     }
   }
-  for (const Status& status : failures) check(status);
+  for (const Status& status : failures) status.require();
 
-  Context context = checked(Context::create());
+  Context context = Context::create().value();
   const bool same = y.values == mlp(context, x).values;
   std::printf("%u OpenMP threads give %s bits as one thread of bitmill's\n", options.threads,
               same ? "the same" : "NOT the same");

@@ -22,9 +22,8 @@ Mlp share_of(const Mlp& whole, std::size_t rank, std::size_t ranks) {
   const std::size_t blocks = whole.down.cols() / block;
   const std::size_t first = blocks * rank / ranks * block;
   const std::size_t count = blocks * (rank + 1) / ranks * block - first;
-  return {checked(slice_rows(whole.gate, first, count)),
-          checked(slice_rows(whole.up, first, count)),
-          checked(slice_cols(whole.down, first, count))};
+  return {slice_rows(whole.gate, first, count).value(), slice_rows(whole.up, first, count).value(),
+          slice_cols(whole.down, first, count).value()};
 }
 
 }  // namespace
@@ -38,7 +37,7 @@ int main(int argc, char** argv) {
   constexpr std::size_t tokens = 7, width = 512, hidden_width = 1280;
   const Mlp whole = Mlp::random(width, hidden_width);
   const Matrix x = random_matrix(tokens, width, 1);
-  Context context = checked(Context::create());
+  Context context = Context::create().value();
 
   const Mlp share =
       share_of(whole, static_cast<std::size_t>(rank), static_cast<std::size_t>(ranks));

@@ -93,28 +93,32 @@ Matrix run_block(Context& context, const Model& model, std::span<const std::int3
                  Cache& cache, MatmulOptions options) {
   const std::size_t tokens = ids.size(), first = cache.used;
   Matrix x{tokens, width}, q{tokens, width}, hidden{tokens, hidden_width};
-  check(gather_rows(model.embedding, ids, x.view()));
+  gather_rows(model.embedding, ids, x.view()).require();
 
   // Three formats in one call. K and V go straight into the cache.
   const MatrixView<float> k{cache.keys[first], tokens, kv_width};
   const MatrixView<float> v{cache.values[first], tokens, kv_width};
-  check(matmul(context, rms_norm(x).view(),
-               {{.w = model.q, .y = q.view(), .scale = q_scale},
-                {.w = model.k, .y = k},
-                {.w = model.v, .y = v, .bias = model.v_bias}},
-               options));
+  matmul(context, rms_norm(x).view(),
+         {{.w = model.q, .y = q.view(), .scale = q_scale},
+          {.w = model.k, .y = k},
+          {.w = model.v, .y = v, .bias = model.v_bias}},
+         options)
+      .require();
   cache.used += tokens;
   rotate(q.view(), first);
   rotate(k, first);
 
   // Accumulating into x is the residual connection.
-  check(matmul(context, attend(q, cache.keys, cache.values, first).view(),
-               {{.w = model.out, .y = x.view(), .accumulate = true}}, options));
+  matmul(context, attend(q, cache.keys, cache.values, first).view(),
+         {{.w = model.out, .y = x.view(), .accumulate = true}}, options)
+      .require();
 
-  check(matmul(context, rms_norm(x).view(),
-               {{.w = model.mlp.up, .y = hidden.view(), .gate = model.mlp.gate}}, options));
-  check(matmul(context, hidden.view(), {{.w = model.mlp.down, .y = x.view(), .accumulate = true}},
-               options));
+  matmul(context, rms_norm(x).view(),
+         {{.w = model.mlp.up, .y = hidden.view(), .gate = model.mlp.gate}}, options)
+      .require();
+  matmul(context, hidden.view(), {{.w = model.mlp.down, .y = x.view(), .accumulate = true}},
+         options)
+      .require();
   return x;
 }
 
@@ -136,7 +140,7 @@ Matrix as_floats(const PackedWeights& w) {
   std::vector<std::int32_t> all(w.rows());
   std::iota(all.begin(), all.end(), 0);
   Matrix floats{w.rows(), w.cols()};
-  check(gather_rows(w, all, floats.view()));
+  gather_rows(w, all, floats.view()).require();
   return floats;
 }
 
@@ -183,7 +187,7 @@ int main() {
   std::vector<std::int32_t> ids(21);
   for (std::size_t i = 0; i < ids.size(); ++i)
     ids[i] = static_cast<std::int32_t>(i * 97 % vocabulary);
-  Context context = checked(Context::create({.threads = 0}));
+  Context context = Context::create({.threads = 0}).value();
 
   const Matrix expected = plain_block(model, ids);
   const double f32 = relative_error(run_sequence(context, model, ids, Activations::f32), expected);
