@@ -15,6 +15,7 @@ extern Context context;
 extern const WeightsView w;
 extern const MatrixView<const float> x;
 extern const MatrixView<float> y;
+extern const Half* halves;
 extern const std::size_t batch, seq, n, k;
 }  // namespace api_md
 
@@ -30,7 +31,6 @@ extern const std::size_t m, n, k;
 
 namespace eigen_md {
 extern bitmill::Context context;
-extern bitmill::Status status;
 extern const bitmill::WeightsView w;
 extern Eigen::MatrixXf x, y;
 extern const Eigen::Index tokens, n, k;
@@ -46,18 +46,32 @@ extern const MatrixView<float> x, normed, q, k, v, mixed, hidden, outputs, out;
 extern const std::span<const std::int32_t> ids;
 extern const std::span<const Projection> projections;
 extern const MatmulOptions options;
-extern const std::size_t tokens, slots;
-extern const float head_width;
+extern const std::size_t tokens, slots, head_width;
 extern const unsigned i, n;
 
-void check(const Status& status);
-template <class T>
-T checked(Result<T> result);
 void rms_norm(MatrixView<float> in, MatrixView<float> result);
 void rotate_and_attend(MatrixView<float> queries, MatrixView<float> keys, MatrixView<float> values,
                        MatrixView<float> result);
 void barrier();
 }  // namespace engine_md
+
+namespace epilogues_md {
+using namespace bitmill;
+extern Context context;
+extern const PackedWeights gate, up, gate_up, down;
+extern const std::vector<float> gate_bias, up_bias, gate_up_bias, down_bias, router_weights;
+extern const MatrixView<float> x, normed, hidden;
+extern const Routing routing;
+extern const std::size_t tokens, slots;
+}  // namespace epilogues_md
+
+namespace install_md {
+using namespace bitmill;
+extern Context context;
+extern const WeightsView w;
+extern const MatrixView<const float> x;
+extern const MatrixView<float> y;
+}  // namespace install_md
 
 namespace quantizing_md {
 extern const float* weights;
