@@ -27,5 +27,8 @@ if(BITMILL_CLANG AND NOT CMAKE_CXX_COMPILER_ID MATCHES Clang)
 endif()
 
 docs_test(FindsPlantedMistakes ${CMAKE_CXX_COMPILER} ${CMAKE_CURRENT_SOURCE_DIR}/mistakes.md "")
-set_tests_properties(Docs.FindsPlantedMistakes PROPERTIES PASS_REGULAR_EXPRESSION
-  "mistakes.md:8:[0-9: ]+error.*mistakes.md:15:[0-9: ]+error.*mistakes.md:20:[0-9: ]+error.*CMake Error")
+set(errors "")
+foreach(line 8 15 20 25)
+  string(APPEND errors "mistakes.md:${line}:[0-9: ]+error.*")
+endforeach()
+set_tests_properties(Docs.FindsPlantedMistakes PROPERTIES PASS_REGULAR_EXPRESSION "${errors}CMake Error")

@@ -62,9 +62,9 @@ endforeach()
 if(GIVEN)
   string(PREPEND includes "#include \"${GIVEN}\"\n")
 endif()
-# Examples may drop a Status, and a `main` in a namespace does not return 0 by itself.
+# No example may drop a Status. A `main` in a namespace does not return 0 by itself.
 compile(examples.cpp "${includes}${examples}" -std=c++20 -DBITMILL_COMPILED
-        -Wno-unused-result -Wno-return-type)
+        -Werror=unused-result -Wno-return-type)
 
 if(failed OR count EQUAL 0)
   message(FATAL_ERROR "Found ${count} examples, and not all compile. A name that an example takes "
