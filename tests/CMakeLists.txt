@@ -7,15 +7,16 @@ set(BITMILL_TEST_DATA ${CMAKE_CURRENT_SOURCE_DIR}/data CACHE STRING "Where the t
 mark_as_advanced(BITMILL_TEST_DATA)
 option(BITMILL_HARNESS "Among the tests, run the CUDA kernels on the CPU" ON)
 
-# bitmill_test(<name> SOURCES <files>... [LIBRARIES <targets>...] [PREFIX <of its tests' names>])
+# bitmill_test(<name> SOURCES <files>... [LIBRARIES <targets>...] [PREFIX <of its tests' names>]
+#              [SHARDED])
 function(bitmill_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PREFIX" "SOURCES;LIBRARIES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SHARDED" "PREFIX" "SOURCES;LIBRARIES")
   bitmill_add_test_program(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name} PRIVATE BITMILL_TEST_DATA="${BITMILL_TEST_DATA}"
                                              BITMILL_SAMPLE="${PROJECT_SOURCE_DIR}/examples/sample.gguf")
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} bitmill_own GTest::gtest_main)
-  if(NOT BITMILL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+  if(NOT arg_SHARDED AND NOT BITMILL_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     gtest_discover_tests(${name} TEST_PREFIX "${arg_PREFIX}" NO_PRETTY_VALUES
                          DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120)
     return()
@@ -42,14 +43,13 @@ target_include_directories(bitmill_reference PUBLIC .)
 target_link_libraries(bitmill_reference PUBLIC bitmill_own)
 set_target_properties(bitmill_reference PROPERTIES BITMILL_UNSANITIZED ON) # most of the tests' time
 
-# Most tests' own code needs no speed, and compiles in half the time at -O0. These build large
-# matrices, or instantiate kernels, whose copies the linker may pick for all the others.
+# Most tests' own code needs no speed, and compiles in half the time at -O0. This one builds large
+# ternary matrices, with inline functions whose copies the linker then picks for all the others.
 if(NOT MSVC)
-  set_source_files_properties(cpu/front_door_test.cpp ternary/dispatch_test.cpp
-                              ternary/products_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_source_files_properties(ternary/products_test.cpp PROPERTIES COMPILE_OPTIONS -O2)
 endif()
 
-bitmill_test(bitmill_tests
+bitmill_test(bitmill_tests SHARDED
   SOURCES ternary/products_test.cpp # first, so that the linker picks its optimized copies
           core/half_test.cpp core/rows_test.cpp core/status_test.cpp
           formats/dequantize_test.cpp formats/quantize_test.cpp formats/registry_test.cpp
@@ -64,14 +64,6 @@ bitmill_test(bitmill_tests
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_sources(bitmill_tests PRIVATE cpu/unaligned_moves_test.cpp)
 endif()
-
-# The kernels' tests alone, optimized, which `./dev isas` runs on emulated CPUs.
-bitmill_add_test_program(bitmill_kernel_tests
-  cpu/context_test.cpp cpu/kernels_test.cpp cpu/shapes_test.cpp ternary/products_test.cpp)
-set_target_properties(bitmill_kernel_tests PROPERTIES EXCLUDE_FROM_ALL ON)
-target_compile_definitions(bitmill_kernel_tests PRIVATE BITMILL_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
-target_link_libraries(bitmill_kernel_tests PRIVATE bitmill_reference bitmill_support GTest::gtest_main)
-bitmill_repeats_sources(bitmill_kernel_tests)
 
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
 bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})

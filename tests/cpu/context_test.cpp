@@ -42,7 +42,7 @@ TEST(Detection, FindsTheDotProducts) {
 
 #if BITMILL_X86_64 && defined(__GNUC__)
 TEST(Detection, AgreesWithTheCompilersOwn) {
-  const auto runs = [](Isa isa) { return std::ranges::count(supported_isas(), isa) == 1; };
+  const auto runs = detail::runs_here;
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw");
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
@@ -50,7 +50,11 @@ TEST(Detection, AgreesWithTheCompilersOwn) {
   EXPECT_EQ(runs(Isa::avx512), avx512);
   EXPECT_EQ(runs(Isa::avx512_vnni), vnni);
   EXPECT_EQ(runs(Isa::avx512_vpopcnt), vnni && __builtin_cpu_supports("avx512vpopcntdq"));
-  EXPECT_EQ(supported_isas()[0], Isa::portable);
+  for (const auto& info : detail::isa_table) {
+    EXPECT_EQ(std::ranges::count(supported_isas(), info.isa) == 1,
+              runs(info.isa) && detail::is_built(info.isa));
+  }
+  EXPECT_TRUE(runs(Isa::portable));
 }
 #endif
 
@@ -66,6 +70,8 @@ TEST(Overrides, OptionsOutrankTheVariable) {
   EXPECT_EQ(*detail::resolve_isa(Isa::best, "", supported), Isa::avx2);
   EXPECT_EQ(*detail::resolve_isa(Isa::best, "best", supported), Isa::avx2);
   EXPECT_EQ(*detail::resolve_isa(Isa::best, "portable", supported), Isa::portable);
+  EXPECT_TRUE(refused(detail::resolve_isa(Isa::best, "", {}).status(), {"BITMILL_ISAS"},
+                      StatusCode::unsupported));
   EXPECT_EQ(*detail::resolve_isa(Isa::avx2, "portable", supported), Isa::avx2);
   EXPECT_TRUE(refused(detail::resolve_isa(Isa::avx512, "", supported).status(),
                       {"ContextOptions", "avx512", "portable, avx2"}, StatusCode::unsupported));

@@ -33,13 +33,16 @@ test_on_windows() {
   )
 }
 
-# The presets' own trees serve, so the next family build compiles anew.
+# The presets' own trees serve, so their next builds compile anew.
 test_all_formats() {
-  settings=(-DBITMILL_FAMILY_TESTS=OFF)
+  settings=(-DBITMILL_FORMATS= -DBITMILL_ISAS=)
   repeats=
   test_seconds=3600
   sanitized_tests asan 14
   sanitized_tests tsan 19
   test_on_windows
   test_other_cpus
+  check_cuda
+  check_oldest_nvcc
+  link_for_other_systems
 }

@@ -1,35 +1,31 @@
 # ./dev isas: the kernels of CPUs that the host is not.
 
 # Emulators are slow, so they run every kernel but not every test.
-# emulated_tests ISA...
-emulated_tests() {
-  local isa name filter='*FindsWhatIsEmulated'
-  for isa in "$@"; do
-    for name in AcrossPanels LargestSums RowsOfOne RoundTies NonFinite StridedBatches TakeAnyK; do
-      filter+=":*$name*_$isa"
-    done
-  done
-  echo "--gtest_filter=$filter"
-}
-
-# under_qemu ARCHITECTURE CPU ISA PROGRAM, where ISA is the best that the CPU has
+# under_qemu CPU ISA, where ISA is the best that the CPU has
 under_qemu() {
-  echo "dev: $3 on qemu's $2"
-  BITMILL_EMULATED_ISA=$3 "qemu-$1" -cpu "$2" "$4" --gtest_brief=1 "$(emulated_tests "$3")"
+  local name filter='*FindsWhatIsEmulated:Epilogues.*'
+  for name in AcrossPanels LargestSums RowsOfOne RoundTies NonFinite StridedBatches TakeAnyK \
+    AtEveryBatchSize RaggedEdges; do
+    filter+=":*$name*_$2"
+  done
+  filter+=":Projections.InMixed*/$2:Projections.TakeAndGive*/$2:Tasks.GiveEachVisit*/$2"
+  echo "dev: $2 on qemu's $1"
+  BITMILL_EMULATED_ISA=$2 qemu-aarch64 -cpu "$1" build/arm/tests/bitmill_tests --gtest_brief=1 \
+    --gtest_filter="$filter"
 }
 
 test_other_cpus() {
   need libgtest-dev googletest g++-aarch64-linux-gnu qemu-user clang-tidy
   cd "$root"
   build models bitmill_tests
-  build arm bitmill_kernel_tests
-  local x86=build/models/tests/bitmill_tests arm=build/arm/tests/bitmill_kernel_tests
+  build arm bitmill_tests
+  local x86=build/models/tests/bitmill_tests
   "$x86" --gtest_brief=1 --gtest_filter='*vnni:*vpopcnt' | grep -v -e Skipped -e 'does not run' &
   local models=$!
-  under_qemu aarch64 cortex-a72 neon "$arm"
-  under_qemu aarch64 neoverse-n1 neon_dotprod "$arm"
+  under_qemu cortex-a72 neon
+  under_qemu neoverse-n1 neon_dotprod
   wait "$models"
-  under_qemu aarch64 max neon_i8mm "$arm" &
+  under_qemu max neon_i8mm &
   local i8mm=$!
 
   # The ordinary build, on CPUs that would fault on any instruction beyond theirs. Unlike a CPU,

@@ -20,13 +20,14 @@ lint() {
 
   configure tidy
   tidy tidy
-  # The two files that only the family builds and the one for Windows compile.
-  clang-tidy --quiet bindings/prebuilt/families.cpp tests/cpu/unaligned_moves_test.cpp -- \
-    -std=c++20 -Iinclude -Itests -DBITMILL_FAMILY_TESTS -DBITMILL_TEST_DATA='""'
+  # The files that only the build for Windows, and CMake itself, compile.
+  clang-tidy --quiet tests/cpu/unaligned_moves_test.cpp cmake/best_isa.cpp -- \
+    -std=c++20 -Iinclude -Itests -DBITMILL_TEST_DATA='""'
   # The outside projects of the packaging tests.
-  clang-tidy --quiet tests/packaging/consumers/{product,cuda/upload}.cpp -- -std=c++20 -Iinclude
+  clang-tidy --quiet tests/packaging/consumers/{product,cuda/upload}.cpp -- -std=c++20 -Iinclude \
+    -DBITMILL_COMPILED
   clang-tidy --quiet tests/packaging/consumers/c/product.c -- -std=c99 -Ibindings/c/include
   # The program of ./dev compilers.
-  clang-tidy --quiet tests/compilers/one_format.cpp -- -std=c++20 -Iinclude
+  clang-tidy --quiet tests/compilers/one_format.cpp -- -std=c++20 -Iinclude -DBITMILL_COMPILED
   echo "dev: lint is clean"
 }

@@ -1,4 +1,5 @@
 # ./dev compilers: a small program with known answers, from the oldest and the newest compilers.
+# ./dev matrix also links it for other systems, and tries the oldest nvcc.
 
 debian_compilers=(g++-12 clang-14)
 conda_compilers=(g++-16 clang-23)
@@ -45,4 +46,33 @@ test_compilers() {
     printf 'dev: %s: ' "$compiler"
     "$program"
   done
+}
+
+# zig brings clang, and the headers and libraries of each system.
+link_for_other_systems() {
+  need_xsimd_alone
+  need_python ziglang==0.17.1
+  mkdir -p "$root/build/compilers"
+  local target
+  for target in aarch64-macos x86_64-macos aarch64-windows-gnu; do
+    "$root/build/venv/bin/python" -m ziglang c++ -target "$target" -std=c++20 -O2 \
+      -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror \
+      -I"$root/include" -isystem "$root/build/xsimd/include" \
+      "$root/tests/compilers/one_format.cpp" -o "$root/build/compilers/one_format-$target"
+    echo "dev: linked for $target"
+  done
+}
+
+# One file of each family of kernels.
+check_oldest_nvcc() {
+  local prefix=$root/build/compilers/nvcc-12.4 file
+  [[ -e $prefix/bin/nvcc ]] || micromamba create -q -y -p "$prefix" -c conda-forge \
+    cuda-{version,nvcc-tools,nvcc-impl,nvcc-dev_linux-64,cudart-dev}=12.4 >&2
+  for file in front.cu dense/mma.cu ternary/tiled.cu blocks/{,halves/}sampled_formats.cu; do
+    "$prefix/bin/nvcc" -ccbin g++ -std=c++20 --expt-relaxed-constexpr -diag-suppress=1675,2810 \
+      -Werror=all-warnings -gencode=arch=compute_90a,code=sm_90a -DBITMILL_FORMATS=Q4_K \
+      -I"$root/include" -I"$root/cuda" -I"$prefix/targets/x86_64-linux/include" \
+      -c "$root/cuda/$file" -o "$prefix/kernel.o"
+  done
+  echo "dev: nvcc 12.4 compiles each family"
 }

@@ -102,10 +102,11 @@ struct IsaList {
   constexpr std::span<const Isa> span() const { return {items.data(), count}; }
 };
 
-constexpr IsaList isas_for(const CpuReport& report) {
+constexpr IsaList isas_for(const CpuReport& report, bool built_only = false) {
   IsaList list;
   for (const IsaInfo& info : isa_table) {
-    if (is_built(info.isa) && report.covers(info.needs)) list.items[list.count++] = info.isa;
+    if (report.covers(info.needs) && (!built_only || is_built(info.isa)))
+      list.items[list.count++] = info.isa;
   }
   return list;
 }
@@ -115,7 +116,7 @@ constexpr IsaList isas_for(const CpuReport& report) {
 /// Those that this CPU and operating system run, slowest first. `portable` is among them,
 /// unless BITMILL_ISAS leaves it out.
 inline std::span<const Isa> supported_isas() {
-  static const detail::IsaList list = detail::isas_for(detail::read_cpu_report());
+  static const detail::IsaList list = detail::isas_for(detail::read_cpu_report(), true);
   return list.span();
 }
 

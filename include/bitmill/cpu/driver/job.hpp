@@ -2,8 +2,7 @@
 // workspace. A plain matmul has one projection, and a mixture of experts has several groups of
 // tokens. Whose threads run it is for matmul.hpp and task.hpp to say.
 //
-//   workspace | State | pieces | groups | each token's record | experts' results | threads' scratch
-//   |
+//   | State | pieces | groups | each token's record | experts' results | each thread's scratch |
 #pragma once
 
 #include <algorithm>

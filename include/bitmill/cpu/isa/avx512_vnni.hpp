@@ -1,4 +1,4 @@
-// AVX-512 with its 8-bit dot product. kernels/quad_dots.inl specifies the operations.
+// AVX-512 with its 8-bit dot product. int8/quad_dots.inl specifies the operations.
 #pragma once
 
 #include "bitmill/cpu/isa/avx512.hpp"

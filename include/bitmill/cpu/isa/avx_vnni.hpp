@@ -1,4 +1,4 @@
-// AVX2 with the 8-bit dot product of AVX-VNNI. kernels/quad_dots.inl specifies the operations.
+// AVX2 with the 8-bit dot product of AVX-VNNI. int8/quad_dots.inl specifies the operations.
 #pragma once
 
 #include "bitmill/cpu/isa/avx2.hpp"

@@ -1,4 +1,4 @@
-// NEON with its 8-bit dot product. kernels/quad_dots.inl specifies the operations.
+// NEON with its 8-bit dot product. int8/quad_dots.inl specifies the operations.
 #pragma once
 
 #include "bitmill/cpu/isa/neon.hpp"
