@@ -44,10 +44,14 @@ if(BITMILL_TESTS)
   add_executable(bitmill_ggml_tests plugin_test.cpp)
   add_dependencies(bitmill_ggml_tests bitmill_ggml)
   target_compile_definitions(bitmill_ggml_tests PRIVATE BITMILL_PLUGIN="$<TARGET_FILE:bitmill_ggml>")
-  target_link_libraries(bitmill_ggml_tests PRIVATE bitmill_own ggml::ggml GTest::gtest_main)
+  target_include_directories(bitmill_ggml_tests SYSTEM PRIVATE ${ggml}/src)
+  target_link_libraries(bitmill_ggml_tests PRIVATE bitmill_own ggml::ggml ggml::ggml-base
+                                                   GTest::gtest_main ${CMAKE_DL_LIBS})
   # The old kind of run path, which also finds what ggml itself links to.
   target_link_options(bitmill_ggml_tests PRIVATE LINKER:--disable-new-dtags)
   add_test(NAME ggml.plugin COMMAND bitmill_ggml_tests)
   add_test(NAME ggml.expanded COMMAND bitmill_ggml_tests)
-  set_tests_properties(ggml.expanded PROPERTIES ENVIRONMENT BITMILL_EXPAND_CODEBOOKS=1)
+  # The tests run more threads than a small machine has cores, so waiting threads must not spin.
+  set_property(TEST ggml.plugin ggml.expanded PROPERTY ENVIRONMENT OMP_WAIT_POLICY=passive)
+  set_property(TEST ggml.expanded APPEND PROPERTY ENVIRONMENT BITMILL_EXPAND_CODEBOOKS=1)
 endif()

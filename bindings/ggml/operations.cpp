@@ -21,13 +21,18 @@ bool reads_packed(const ggml_tensor& node) {
                      [](const ggml_tensor* source) { return source && packed_owner(*source); });
 }
 
+/// ggml computes such a product by a fast transform, without reading the weights.
+bool is_hadamard_transform(const ggml_tensor& node) {
+  return node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
+}
+
 /// Floats, and all weights under `--no-repack`, stay in ggml's memory and are multiplied there.
 bool is_product_in_place(const ggml_tensor& node) {
   if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) return false;
   ggml_backend_buffer* const buffer = owner(*node.src[0]).buffer;
   return buffer && buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS &&
          (buffer->buft == buffer_type() || ggml_backend_buffer_is_host(buffer)) &&
-         Product::suits(node);
+         Product::suits(node) && !is_hadamard_transform(node);
 }
 
 /// A lookup in embeddings that are also the output's weights.
@@ -75,7 +80,8 @@ class Operations final : public ggml::cpu::extra_buffer_type, ggml::cpu::tensor_
   bool supports_op(ggml_backend_dev_t, const ggml_tensor* node) override {
     // Embeddings are turned away: in the mapped file, only the rows in use take memory.
     if (std::any_of(std::begin(node->src), std::end(node->src), is_asking_where_to_put))
-      return Product::suits(*node) && packed_owner(*node->src[0]);
+      return Product::suits(*node) && !Product::splits_bundles(*node) &&
+             packed_owner(*node->src[0]);
     return !reads_packed(*node) || ggml_is_empty(node) || Product::suits(*node) || is_lookup(*node);
   }
 

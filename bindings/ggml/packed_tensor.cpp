@@ -10,7 +10,8 @@ using detail::bundle_rows;
 
 std::optional<Format> format_of(ggml_type type) {
   const auto info = format_info(static_cast<Format>(type));
-  if (!info || info->block_bytes != ggml_type_size(type) ||
+  if (!info || !detail::contains(detail::built_formats, info->format) ||
+      info->block_bytes != ggml_type_size(type) ||
       info->block_weights != static_cast<std::size_t>(ggml_blck_size(type)))
     return std::nullopt;
   return info->format;
@@ -29,9 +30,7 @@ std::optional<PackedTensor> PackedTensor::of(const ggml_tensor& tensor, PackOpti
   packed.rows_ = static_cast<std::size_t>(ggml_nrows(&tensor));
   packed.cols_ = extent(tensor, 0);
   packed.plain_row_ = ggml_row_size(tensor.type, tensor.ne[0]);
-  const bool shares_bundles =
-      packed.rows_ != extent(tensor, 1) && extent(tensor, 1) % bundle_rows != 0;
-  if (shares_bundles || packed.rows_ > max_rows || packed.cols_ > max_cols) return std::nullopt;
+  if (packed.rows_ > max_rows || packed.cols_ > max_cols) return std::nullopt;
 
   // packed_bytes wants bytes to look at, and the tensor may have none yet, so ask about one block.
   static constexpr std::byte block[512]{};

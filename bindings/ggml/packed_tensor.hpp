@@ -12,7 +12,7 @@
 
 namespace bitmill::plugin {
 
-/// Nothing for a type that bitmill lacks, or whose blocks this ggml sizes otherwise.
+/// Nothing for a type that this build of bitmill lacks, or whose blocks this ggml sizes otherwise.
 std::optional<Format> format_of(ggml_type type);
 
 inline std::size_t extent(const ggml_tensor& tensor, std::size_t axis) {

@@ -83,6 +83,12 @@ Status join_cpu_backend() {
   ggml_backend_dev_t device = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU);
   if (!device) return unsupported("ggml's CPU backend must be loaded first");
   ggml_backend_reg_t cpu = ggml_backend_dev_backend_reg(device);
+  // ggml checks this too, but only after the buffer type has joined the list for good.
+  if (cpu->api_version != GGML_BACKEND_API_VERSION) {
+    return unsupported("it was built for version ", GGML_BACKEND_API_VERSION,
+                       " of ggml's backend interface, but this program has ", cpu->api_version,
+                       "; build it again against llama.cpp's own ggml folder");
+  }
 
   settings.barrier = find_in<decltype(ggml_barrier)>(cpu, "ggml_barrier");
   auto* const extra_types = find_in<decltype(ggml_backend_cpu_get_extra_buffer_types)>(

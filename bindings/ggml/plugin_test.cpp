@@ -1,5 +1,7 @@
 // Loads the built plug-in into a real ggml, and holds it to what that ggml computes without it.
+#include <dlfcn.h>
 #include <ggml-alloc.h>
+#include <ggml-backend-impl.h>
 #include <ggml-backend.h>
 #include <ggml-cpp.h>
 #include <gtest/gtest.h>
@@ -9,9 +11,23 @@
 #include <cmath>
 #include <cstdint>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <random>
+#include <string_view>
 #include <vector>
+
+namespace {
+
+const char* claimed_version = nullptr;
+
+}  // namespace
+
+/// The plug-in finds this ahead of ggml's own, so a test can pose as another version.
+const char* ggml_version() {
+  if (claimed_version) return claimed_version;
+  return reinterpret_cast<decltype(&ggml_version)>(dlsym(RTLD_NEXT, "ggml_version"))();
+}
 
 namespace {
 
@@ -22,7 +38,8 @@ using Shape = std::array<std::int64_t, 4>;
 using Build = std::function<ggml_tensor*(ggml_context*, ggml_tensor*)>;
 
 constexpr std::int64_t k = 512;
-constexpr std::int64_t experts = 5;  // every index is below this
+constexpr std::int64_t experts = 5;                   // every index is below this
+constexpr std::string_view ids_with_skips = "skips";  // the name of ids that may also be -1
 
 enum class Home { packed, in_place, ggml };
 
@@ -49,10 +66,16 @@ ggml_context_ptr make_context() {
       ggml_init({32 * ggml_tensor_overhead() + ggml_graph_overhead(), nullptr, true}));
 }
 
+void copy_floats(const void* from, float* to, std::int64_t count) {
+  std::memcpy(to, from, static_cast<std::size_t>(count) * sizeof(float));
+}
+
 /// Random blocks, each drawn again until its values are of a moderate size.
 Bytes random_blocks(const ggml_tensor& tensor, unsigned seed = 1) {
   std::mt19937 random(seed);
   Bytes bytes(ggml_nbytes(&tensor));
+  const auto to_float =
+      tensor.type == GGML_TYPE_F32 ? copy_floats : ggml_get_type_traits(tensor.type)->to_float;
   const std::int64_t count = ggml_blck_size(tensor.type);
   Floats values(static_cast<std::size_t>(count));
   const auto is_below = [&](float limit) {
@@ -62,7 +85,7 @@ Bytes random_blocks(const ggml_tensor& tensor, unsigned seed = 1) {
   for (std::size_t at = 0; at < bytes.size(); at += size) {
     do {
       std::generate_n(&bytes[at], size, [&] { return static_cast<std::uint8_t>(random()); });
-      ggml_get_type_traits(tensor.type)->to_float(&bytes[at], values.data(), count);
+      to_float(&bytes[at], values.data(), count);
     } while (!is_below(16) || is_below(0.25F));
   }
   return bytes;
@@ -76,7 +99,11 @@ void fill(ggml_tensor& tensor, std::mt19937& random) {
   };
   std::normal_distribution<float> normal;
   if (tensor.type == GGML_TYPE_I32) {
-    fill_with([&] { return static_cast<std::int32_t>(random() % experts); });
+    const std::int32_t lowest = tensor.name == ids_with_skips ? -1 : 0;
+    std::uniform_int_distribution<std::int32_t> id(lowest, experts - 1);
+    fill_with([&] { return id(random); });
+  } else if (tensor.type == GGML_TYPE_BF16) {
+    fill_with([&] { return ggml_fp32_to_bf16(normal(random)); });
   } else if (tensor.type == GGML_TYPE_F16) {
     fill_with([&] { return ggml_fp32_to_fp16(normal(random)); });
   } else {
@@ -113,6 +140,7 @@ Floats compute(const Weights& w, const Build& build, int threads = 2) {
   const ggml_backend_ptr backend(ggml_backend_dev_init(cpu(), nullptr));
   const ggml_backend_buffer_ptr buffer(
       ggml_backend_alloc_ctx_tensors(context.get(), backend.get()));
+  ggml_backend_buffer_clear(buffer.get(), 0xff);  // so that a result that nobody writes is NaN
   std::mt19937 random(2);
   for (ggml_tensor* tensor = ggml_get_first_tensor(context.get()); tensor;
        tensor = ggml_get_next_tensor(context.get(), tensor)) {
@@ -173,20 +201,57 @@ Build routed(std::int64_t slots, std::int64_t tokens) {
   };
 }
 
+/// All that ggml can decode, but for the one type that bitmill lacks.
 std::vector<ggml_type> weight_types() {
-  std::vector<ggml_type> types;
+  std::vector<ggml_type> types{GGML_TYPE_F32};
   for (int id = 0; id < GGML_TYPE_COUNT; ++id) {
     const auto type = static_cast<ggml_type>(id);
-    if (ggml_get_type_traits(type)->to_float) types.push_back(type);
+    if (ggml_get_type_traits(type)->to_float && type != GGML_TYPE_F8_E4M3) types.push_back(type);
   }
   return types;
 }
 
+void load_ggml() {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // the child starts anew, with nothing loaded
+  setenv("GGML_NO_BACKTRACE", "1", 1);             // or each expected abort starts a debugger
+  if (!cpu()) ggml_backend_load_all();
+}
+
+/// Exits with 0 if the plug-in declines after `spoil`, and leaves no buffer type of its own behind.
+[[noreturn]] void load_after(void (*spoil)()) {
+  spoil();
+  const bool loaded = ggml_backend_load(BITMILL_PLUGIN) != nullptr;
+  ggml_backend_buffer_type* const first = packing_type();
+  const bool offered = first && std::string_view(ggml_backend_buft_name(first)) == "CPU_BITMILL";
+  std::_Exit(loaded || offered ? 1 : 0);
+}
+
+void expect_declined(void (*spoil)(), const char* reason) {
+  load_ggml();
+  EXPECT_EXIT(load_after(spoil), testing::ExitedWithCode(0), reason);
+}
+
+TEST(Loading, DeclinesAnotherVersionOfGgml) {
+  expect_declined([] { claimed_version = "0.12.0"; }, "not loaded: .*this program has 0.12.0");
+}
+
+TEST(Loading, DeclinesAnotherBackendInterface) {
+  expect_declined([] { ++ggml_backend_dev_backend_reg(cpu())->api_version; },
+                  "not loaded: .*backend interface");
+}
+
+TEST(Loading, DeclinesAnUnknownSetting) {
+  expect_declined([] { setenv("BITMILL_ACTIVATIONS", "int4", 1); },
+                  "not loaded: .*must be one of: automatic, int8, f32");
+}
+
+TEST(Loading, DeclinesOnceBufferTypesAreChosen) {
+  expect_declined([] { packing_type(); }, "not loaded: .*load the plug-in earlier");
+}
+
 class Plugin : public testing::Test {
   void SetUp() override {
-    GTEST_FLAG_SET(death_test_style, "threadsafe");
-    setenv("GGML_NO_BACKTRACE", "1", 1);  // or each expected abort starts a debugger
-    if (!cpu()) ggml_backend_load_all();
+    load_ggml();
     ASSERT_NE(ggml_backend_load(BITMILL_PLUGIN), nullptr);
     ASSERT_STREQ(ggml_backend_buft_name(packing_type()), "CPU_BITMILL");
   }
@@ -197,13 +262,37 @@ TEST_F(Plugin, MultipliesEveryType) {
     for (const std::int64_t tokens : {1, 5, 40})
       expect_product(type, {k, 53, 1, 1}, times({k, tokens, 1, 1}));
   }
-  expect_product(GGML_TYPE_F16, {k, 53, 1, 1}, times({k, 5, 1, 1}, GGML_TYPE_F16));
+  for (const ggml_type x : {GGML_TYPE_F16, GGML_TYPE_BF16}) {
+    for (const ggml_type w : {x, GGML_TYPE_F32})
+      expect_product(w, {k, 53, 1, 1}, times({k, 5, 1, 1}, x));
+  }
+}
+
+void expect_left_to_ggml(ggml_type type, const Shape& shape, const Build& build) {
+  const std::uint64_t before = products();
+  const Floats expected = compute(Weights(type, shape, Home::ggml), build);
+  for (const Home home : {Home::in_place, Home::packed})
+    EXPECT_EQ(compute(Weights(type, shape, home), build), expected);
+  EXPECT_EQ(products(), before);
+}
+
+TEST_F(Plugin, LeavesTypesThatItLacksToGgml) {
+  expect_left_to_ggml(GGML_TYPE_F8_E4M3, {k, 53, 1, 1}, times({k, 5, 1, 1}));
+}
+
+TEST_F(Plugin, LeavesHadamardTransformsToGgml) {
+  expect_left_to_ggml(GGML_TYPE_F32, {64, 64, 1, 1}, [](ggml_context* c, ggml_tensor* w) {
+    ggml_tensor* const node = times({64, 5, 1, 1})(c, w);
+    ggml_mul_mat_set_hint(node, GGML_HINT_SRC0_IS_HADAMARD);
+    return node;
+  });
 }
 
 TEST_F(Plugin, RepeatsWeightsOverBatches) {
   expect_product(GGML_TYPE_Q4_K, {k, 48, 1, 1}, times({k, 3, 4, 3}));
   expect_product(GGML_TYPE_Q4_K, {k, 48, 3, 2}, times({k, 3, 6, 4}));
   expect_product(GGML_TYPE_Q8_0, {k, 32, 5, 1}, times({k, 1, 5, 1}));
+  expect_product(GGML_TYPE_Q8_0, {k, 24, 3, 2}, times({k, 3, 3, 2}));  // not in whole bundles
 }
 
 TEST_F(Plugin, TakesPermutedAndStridedActivations) {
@@ -247,9 +336,38 @@ TEST_F(Plugin, RoutesTokensToExperts) {
   expect_product(GGML_TYPE_Q8_0, {k, 32, experts, 1}, [](ggml_context* c, ggml_tensor* w) {
     return route(c, w, ggml_permute(c, ggml_new_tensor_3d(c, GGML_TYPE_F32, k, 7, 2), 0, 2, 1, 3));
   });
-  expect_product(GGML_TYPE_Q8_0, {k, 24 * experts, 1, 1}, [](ggml_context* c, ggml_tensor* w) {
-    return routed(1, 7)(c, ggml_reshape_3d(c, w, k, 24, experts));
-  });
+}
+
+/// Expanded IQ2_XS cannot be unpacked, so there these pass only if the packed rows are borrowed.
+TEST_F(Plugin, TakesExpertsOfAnyHeight) {
+  for (const ggml_type type : {GGML_TYPE_Q8_0, GGML_TYPE_Q4_K, GGML_TYPE_IQ2_XS}) {
+    for (const std::int64_t rows : {3, 24, 37}) {
+      for (const std::int64_t tokens : {1, 70})
+        expect_product(type, {k, rows, experts, 1}, routed(2, tokens));
+    }
+    expect_product(type, {k, 24 * experts, 1, 1}, [](ggml_context* c, ggml_tensor* w) {
+      return routed(1, 7)(c, ggml_reshape_3d(c, w, k, 24, experts));
+    });
+  }
+}
+
+TEST_F(Plugin, ZeroesTheSlotsThatAnIdSkips) {
+  for (const ggml_type type : {GGML_TYPE_Q4_K, GGML_TYPE_F16}) {
+    for (const std::int64_t slots : {1, 2}) {
+      const Shape shape{k, 24, experts, 1};
+      const Build build = [=](ggml_context* c, ggml_tensor* w) {
+        ggml_tensor* const node = routed(slots, 30)(c, w);
+        ggml_set_name(node->src[2]->view_src, ids_with_skips.data());
+        return node;
+      };
+      expect_product(type, shape, build);
+      const Floats expected = compute(Weights(type, shape, Home::ggml), build);
+      const Floats actual = compute(Weights(type, shape), build);
+      EXPECT_GE(std::count(expected.begin(), expected.end(), 0.0F), shape[1]);
+      EXPECT_TRUE(std::equal(actual.begin(), actual.end(), expected.begin(),
+                             [](float a, float b) { return (a == 0) == (b == 0); }));
+    }
+  }
 }
 
 TEST_F(Plugin, LooksUpTiedEmbeddings) {
@@ -351,7 +469,10 @@ TEST_F(Plugin, OffersAHomeOnlyToWeightsThatItPacks) {
   };
   EXPECT_TRUE(accepts(GGML_TYPE_Q4_K, {k, 50, 1, 1}, times({k, 512, 1, 1})));
   EXPECT_TRUE(accepts(GGML_TYPE_Q4_K, {k, 32, experts, 1}, routed(2, 512)));
-  EXPECT_FALSE(accepts(GGML_TYPE_Q4_K, {k, 24, experts, 1}, routed(2, 512)));
+  EXPECT_TRUE(accepts(GGML_TYPE_Q4_K, {k, 24, experts, 1}, routed(2, 512)));
+  EXPECT_TRUE(accepts(GGML_TYPE_Q4_K, {k, 32, 3, 1}, times({k, 512, 3, 1})));
+  EXPECT_FALSE(accepts(GGML_TYPE_Q4_K, {k, 24, 3, 1}, times({k, 512, 3, 1})));
+  EXPECT_FALSE(accepts(GGML_TYPE_F8_E4M3, {k, 32, 1, 1}, times({k, 512, 1, 1})));
   EXPECT_FALSE(accepts(GGML_TYPE_F16, {k, 32, 1, 1}, times({k, 512, 1, 1})));
   EXPECT_FALSE(accepts(GGML_TYPE_I8, {k, 32, 1, 1}, times({k, 512, 1, 1})));
   EXPECT_FALSE(accepts(GGML_TYPE_Q4_K, {k, 32, 1, 1}, [](ggml_context* c, ggml_tensor* w) {

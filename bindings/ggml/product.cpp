@@ -62,6 +62,12 @@ bool Product::suits(const ggml_tensor& node) {
          (is_stacked(w) || packed_owner(w));
 }
 
+bool Product::splits_bundles(const ggml_tensor& node) {
+  const ggml_tensor& w = *node.src[0];
+  return node.op == GGML_OP_MUL_MAT && !ggml_is_matrix(&w) &&
+         extent(w, 1) % detail::bundle_rows != 0;
+}
+
 Product::Product(const ggml_tensor& node, Activations activations)
     : y_(node),
       w_(*node.src[0]),
@@ -83,8 +89,8 @@ Result<PackedWeights> Product::packed_matrix(std::size_t matrix) const {
 }
 
 bool Product::can_borrow() const {
-  if (!w_.view_src) return true;
-  if (ids_ && (!is_stacked(w_) || extent(w_, 1) % detail::bundle_rows != 0)) return false;
+  if (!w_.view_src) return !splits_bundles(y_);
+  if (ids_ && !is_stacked(w_)) return false;
   for (std::size_t matrix = 0; matrix < matrices_; ++matrix) {
     if (!packed_matrix(matrix).ok()) return false;
   }

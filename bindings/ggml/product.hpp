@@ -16,6 +16,10 @@ class Product {
   /// Whether the node is a product of types and shapes that bitmill has. It needs no memory yet.
   static bool suits(const ggml_tensor& node);
 
+  /// Whether the node takes its matrices of weights one by one, and they start within the bundles
+  /// of the packed layout. Packed, they would have to be unpacked for each product.
+  static bool splits_bundles(const ggml_tensor& node);
+
   /// The node must suit, and its tensors have memory.
   Product(const ggml_tensor& node, Activations activations);
 
@@ -47,7 +51,7 @@ class Product {
   std::size_t row_bytes_;  // without gaps
   std::size_t sequences_;  // in each job
   std::size_t jobs_;
-  std::size_t copy_bytes_ = 0;  // for a view that cuts through the packed layout
+  std::size_t copy_bytes_ = 0;  // for weights that cut through the packed layout
 };
 
 }  // namespace bitmill::plugin
