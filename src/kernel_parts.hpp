@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 
 #include "bitmill/cpu/isa.hpp"
 #include "bitmill/cpu/kernels/kernel.hpp"
@@ -22,12 +21,9 @@ constexpr std::size_t kernel_part_of(Format format) {
 }
 
 constexpr FormatSet formats_of_part(std::size_t part) {
-  std::uint64_t bits = 0;
-  for (const FormatInfo& info : format_list) {
-    if (contains(built_formats, info.format) && kernel_part_of(info.format) == part)
-      bits |= static_cast<std::uint64_t>(set_of({info.format}));
-  }
-  return FormatSet{bits};
+  return formats_where([part](const FormatInfo& info) {
+    return contains(built_formats, info.format) && kernel_part_of(info.format) == part;
+  });
 }
 
 /// For weights in place and packed. See block_kernels.cpp.in.

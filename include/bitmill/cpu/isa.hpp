@@ -3,10 +3,10 @@
 
 #include <array>
 #include <cstddef>
-#include <initializer_list>
 #include <span>
 #include <string_view>
 
+#include "bitmill/core/name_list.hpp"
 #include "bitmill/cpu/platform/cpu_report.hpp"
 
 namespace bitmill {
@@ -72,9 +72,10 @@ constexpr Isa isa_for_tokens(Isa isa, std::size_t m) {
 /// Whether a context may ask for it. A build names its choice in BITMILL_ISAS.
 constexpr bool is_built([[maybe_unused]] Isa isa) {
 #ifdef BITMILL_ISAS
-  using enum Isa;
-  for (const Isa listed : {BITMILL_ISAS}) {
-    if (listed == isa) return true;
+  constexpr NameList list = BITMILL_NAME_LIST(BITMILL_ISAS);
+  static_assert(list.are_among(isa_table), "BITMILL_ISAS has an unknown name");
+  for (const IsaInfo& info : isa_table) {
+    if (info.isa == isa) return list.has(info.name);
   }
   return false;
 #else

@@ -2,12 +2,14 @@
 // call compiles code for those alone, and refuses the others. An empty list stands for all.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <string>
 
 #include "bitmill/core/linkage.hpp"
+#include "bitmill/core/name_list.hpp"
 #include "bitmill/formats/registry.hpp"
 
 namespace bitmill::detail {
@@ -18,12 +20,18 @@ enum class FormatSet : std::uint64_t {};
 static_assert(format_list.size() < 64);
 inline constexpr FormatSet every_format{(std::uint64_t{1} << format_list.size()) - 1};
 
-constexpr FormatSet set_of(std::initializer_list<Format> list) {
+template <class Predicate>
+constexpr FormatSet formats_where(const Predicate& holds) {
   std::uint64_t bits = 0;
-  for (std::size_t i = 0; i < format_list.size(); ++i) {
-    for (const Format format : list) bits |= std::uint64_t{format == format_list[i].format} << i;
-  }
+  for (std::size_t i = 0; i < format_list.size(); ++i)
+    bits |= std::uint64_t{holds(format_list[i])} << i;
   return FormatSet{bits};
+}
+
+constexpr FormatSet set_of(std::initializer_list<Format> list) {
+  return formats_where([list](const FormatInfo& info) {
+    return std::find(list.begin(), list.end(), info.format) != list.end();
+  });
 }
 
 constexpr bool contains(FormatSet set, Format format) {
@@ -44,14 +52,14 @@ inline constexpr FormatSet reached_formats =
     BITMILL_HEADER_ONLY ? accepted_formats<Listed...> : every_format;
 
 /// The formats that this build multiplies by, where a call lists none.
-inline constexpr FormatSet built_formats = [] {
 #ifdef BITMILL_FORMATS
-  using enum Format;
-  return set_of({BITMILL_FORMATS});
+static_assert(BITMILL_NAME_LIST(BITMILL_FORMATS).are_among(format_list),
+              "BITMILL_FORMATS has an unknown name");
+inline constexpr FormatSet built_formats = formats_where(
+    [](const FormatInfo& info) { return BITMILL_NAME_LIST(BITMILL_FORMATS).has(info.name); });
 #else
-  return every_format;
+inline constexpr FormatSet built_formats = every_format;
 #endif
-}();
 
 /// `holder` is what has the list. An unknown format passes, since the other checks name it better.
 inline Status check_listed(FormatSet set, Format format, const char* holder = "this call",
