@@ -1,5 +1,5 @@
-// The lists of names in BITMILL_FORMATS and BITMILL_ISAS. Commas or plus signs stand between the
-// names. CMake writes plus signs, since nvcc cuts a definition at each comma.
+// The lists of names in BITMILL_FORMATS and BITMILL_ISAS. Commas or colons stand between the
+// names. CMake writes colons, since nvcc cuts a definition at each comma.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +15,15 @@ class NameList {
  public:
   constexpr explicit NameList(std::string_view text) : text_(text) {}
 
+  template <class Predicate>
+  constexpr bool all_of(const Predicate& holds) const {
+    for (std::size_t at = 0, end = 0; at < text_.size(); at = end + 1) {
+      end = (std::min)(text_.find_first_of(",: ", at), text_.size());
+      if (end != at && !holds(text_.substr(at, end - at))) return false;
+    }
+    return true;
+  }
+
   constexpr bool has(std::string_view name) const {
     return !all_of([name](std::string_view listed) { return listed != name; });
   }
@@ -29,15 +38,6 @@ class NameList {
   }
 
  private:
-  template <class Predicate>
-  constexpr bool all_of(const Predicate& holds) const {
-    for (std::size_t at = 0, end = 0; at < text_.size(); at = end + 1) {
-      end = (std::min)(text_.find_first_of(",+ ", at), text_.size());
-      if (end != at && !holds(text_.substr(at, end - at))) return false;
-    }
-    return true;
-  }
-
   std::string_view text_;
 };
 

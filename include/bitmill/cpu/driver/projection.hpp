@@ -188,11 +188,10 @@ class CheckedProjection {
   /// The region's rows are columns of Y.
   void multiply_and_finish(const Work& work, const Parts& parts, const Parts& gate_parts,
                            Region region, const Picked<std::byte>& to) const {
-    const auto [tokens, cols] = region;
+    const Range tokens = region.tokens, cols = region.rows;
     auto* const buffer = reinterpret_cast<float*>(work.scratch + loop_bytes_);
     const std::size_t pitch = sides() * cols.size();
-    const auto fill = [&, tokens = tokens](const Plan& plan, const Parts& cut, Range rows,
-                                           float* at) {
+    const auto fill = [&](const Plan& plan, const Parts& cut, Range rows, float* at) {
       const OutputRows floats{reinterpret_cast<std::byte*>(at), tokens.size(), 0,
                               pitch * sizeof(float)};
       multiply(work, plan, cut, {tokens, rows}, {{floats}, tokens.begin, rows.begin});
