@@ -42,6 +42,7 @@ foreach(name formats scaling ternary dispatch)
   target_link_libraries(bitmill_bench_${name} PRIVATE bitmill_peers)
 endforeach()
 target_sources(bitmill_bench_formats PRIVATE limits.cpp)
+target_compile_definitions(bitmill_bench_formats PRIVATE BITMILL_TEST_DATA="${PROJECT_SOURCE_DIR}/tests/data")
 target_link_libraries(bitmill_bench_ternary PRIVATE Eigen3::Eigen)
 
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)

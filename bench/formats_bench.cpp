@@ -78,8 +78,11 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
   static const Limit memory = memory_limit();
   const Limit limit = m == 1 ? memory : integer_limit(context->isa());
   Contender host{limit.pass};
+  // A model's own activations have outliers, which cost time. The peers' times depend on no value.
+  const auto recorded = support::recorded_states(BITMILL_TEST_DATA, "smollm2", m * k);
+  Contender real{pass_over(w.packed, count, *context, {recorded.data(), m, k}, y.data())};
 
-  std::string failed = "the host's limit";
+  std::string failed = "the product of real states, or the host's limit,";
   const auto take_turns = [&](std::map<std::string, Contender>& contenders) {
     return std::all_of(contenders.begin(), contenders.end(), [&](auto& entry) {
       auto& [title, contender] = entry;
@@ -97,12 +100,13 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
   };
   int rounds_done = 0;
   for ([[maybe_unused]] auto round : state) {
-    if (!take_turns(ours) || !take_turns(peers) || !host.take_turn())
+    if (!take_turns(ours) || !take_turns(peers) || !real.take_turn() || !host.take_turn())
       return state.SkipWithError((failed + " failed or was wrong").c_str());
     retire_the_slow(peers, ++rounds_done);
     state.SetIterationTime(ours["packed"].best_seconds / static_cast<double>(count));
   }
   state.counters[m == 1 ? "limit:GB/s" : "limit:GOP/s"] = 1e-9 * limit.amount / host.best_seconds;
+  state.counters["states"] = 2e-9 * static_cast<double>(m * n * k * count) / real.best_seconds;
   state.counters["size:bits"] = 8.0 * static_cast<double>(w.in_place[0].bytes.size()) / (n * k);
   state.SetLabel(which_kernel(*context, m, w.in_place[0])->name());
 }

@@ -17,7 +17,8 @@ import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
 BATCHES = (1, 8, 512)
-OURS = ("in_place", "packed", "expanded", "bitmill")
+OURS = ("in_place", "packed", "expanded", "states", "bitmill")
+LAYOUTS = {"packed": "packed", "states": "real states", "in_place": "in place"}
 # What Google Benchmark writes beside the counters.
 BOOKKEEPING = ("real_time", "cpu_time")
 
@@ -87,7 +88,7 @@ def report_formats(cells: list[Cell], without: list[str]) -> Figure:
         return {name: r for name, r in found.items() if r is not None and name not in without}
 
     summary = [["Geometric mean, and worst cell", *batches]]
-    for layout, title in (("packed", "packed"), ("in_place", "in place")):
+    for layout, title in LAYOUTS.items():
         summary.append([title])
         for found in (ratios(layout, m) for m in BATCHES):
             worst = min(found, key=found.__getitem__, default=None)
@@ -95,8 +96,8 @@ def report_formats(cells: list[Cell], without: list[str]) -> Figure:
             summary[-1].append(f"**{mean}**, {times(found[worst])} {worst}" if worst else "")
     print_table(summary)
 
-    columns = [(layout, m) for layout in ("packed", "in_place") for m in BATCHES]
-    table = [["GOP/s, ratio", *(f"{layout.replace('_', ' ')}, {m}" for layout, m in columns)]]
+    columns = [(layout, m) for layout in LAYOUTS for m in BATCHES]
+    table = [["GOP/s, ratio", *(f"{LAYOUTS[layout]}, {m}" for layout, m in columns)]]
     table[0] += ["of memory, 1", "of peak, 512"]
     for name in formats:
         table.append([name, *(speed_and_ratio(grid.get((name, m)), lay) for lay, m in columns)])

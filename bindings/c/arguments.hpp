@@ -224,6 +224,7 @@ static_assert(static_cast<int>(Activations::automatic) == BITMILL_ACTIVATIONS_AU
               static_cast<int>(Activations::f32) == BITMILL_ACTIVATIONS_F32 &&
               static_cast<int>(Activations::int8) == BITMILL_ACTIVATIONS_INT8 &&
               static_cast<int>(Activations::ternary) == BITMILL_ACTIVATIONS_TERNARY &&
+              static_cast<int>(Activations::int8_outliers) == BITMILL_ACTIVATIONS_INT8_OUTLIERS &&
               max_projections == BITMILL_MAX_PROJECTIONS);
 
 inline Result<MatmulOptions> options_of(const bitmill_matmul_options& given) {

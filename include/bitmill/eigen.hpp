@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "bitmill/bitmill.hpp"
+#include "bitmill/cpu/driver/context_state.hpp"
 
 namespace bitmill {
 namespace detail::eigen {

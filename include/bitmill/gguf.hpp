@@ -53,14 +53,10 @@ class GgufFile {
 
   /// A matrix, a vector as one row, or one expert of a 3-D tensor. For an unsupported tensor, the
   /// status says why.
-  Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const& {
-    return detail::or_out_of_memory([&] { return one_expert(name, expert); });
-  }
+  BITMILL_ENTRY Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const&;
 
   /// All the experts of a tensor, one after another in its rows, as matmul_experts takes them.
-  Result<WeightsView> stacked_weights(std::string_view name) const& {
-    return detail::or_out_of_memory([&] { return all_experts(name); });
-  }
+  BITMILL_ENTRY Result<WeightsView> stacked_weights(std::string_view name) const&;
 
   /// Every key with its value, in the order of the header. A split model has its first shard's.
   std::span<const GgufKeyValue> metadata() const& { return metadata_.entries(); }
@@ -210,6 +206,14 @@ class GgufFile {
 #if BITMILL_DEFINES
 Result<GgufFile> GgufFile::open(const std::filesystem::path& path, const GgufOptions& options) {
   return detail::or_out_of_memory([&] { return read(path, options); });
+}
+
+Result<WeightsView> GgufFile::weights(std::string_view name, std::size_t expert) const& {
+  return detail::or_out_of_memory([&] { return one_expert(name, expert); });
+}
+
+Result<WeightsView> GgufFile::stacked_weights(std::string_view name) const& {
+  return detail::or_out_of_memory([&] { return all_experts(name); });
 }
 #endif
 

@@ -34,7 +34,8 @@ TEST(Allocation, NoneAfterTheFirstCallAtASize) {
     auto context = Context::create({.threads = 2});
     const auto count_for_every_kernel = [&] {
       const long before = allocations;
-      for (const Activations activations : {Activations::int8, Activations::f32}) {
+      for (const Activations activations :
+           {Activations::automatic, Activations::int8, Activations::f32}) {
         for (const std::size_t m : {1U, 8U, 40U}) {
           if (!matmul(*context, {x.data(), m, k}, {info.format, bytes, n, k}, {y.data(), m, n},
                       {activations})

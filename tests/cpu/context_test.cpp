@@ -1,4 +1,4 @@
-#include "bitmill/cpu/context.hpp"
+#include "bitmill/cpu/driver/context_state.hpp"
 
 #include <cstdlib>
 #include <string>

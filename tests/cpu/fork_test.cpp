@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "bitmill/bitmill.hpp"
+#include "bitmill/cpu/driver/context_state.hpp"
 #include "support/rendezvous.hpp"
 #include "support/test_helpers.hpp"
 

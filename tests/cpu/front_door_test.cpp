@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "bitmill/bitmill.hpp"
+#include "bitmill/cpu/driver/context_state.hpp"
 #include "support/compiled_formats.hpp"
 #include "support/random_data.hpp"
 #include "support/test_helpers.hpp"
@@ -129,20 +130,22 @@ TEST_F(FrontDoor, RefusesBadBatches) {
   EXPECT_TRUE(refused(matmul(context(), Input{input.data(), huge, 3, k}, w, out), {"X", "limit"}));
 }
 
-TEST_F(FrontDoor, AutomaticMeansInt8ForBlocks) {
+TEST_F(FrontDoor, AutomaticKeepsOutliersForBlocks) {
+  input[5] = 300;
   const auto result = [&](Activations activations) {
     EXPECT_TRUE(succeeded(call({activations})));
     return output;
   };
-  EXPECT_EQ(result(Activations::automatic), result(Activations::int8));
+  EXPECT_EQ(result(Activations::automatic), result(Activations::int8_outliers));
+  EXPECT_NE(result(Activations::automatic), result(Activations::int8));
   EXPECT_NE(result(Activations::automatic), result(Activations::f32));
 }
 
 TEST_F(FrontDoor, SaysWhichKernelItWouldUse) {
   const std::string isa(name(context().isa()));
-  EXPECT_EQ(which_kernel(context(), 4, w)->name(), isa + "/int8/streaming");
+  EXPECT_EQ(which_kernel(context(), 4, w)->name(), isa + "/int8_outliers/streaming");
   EXPECT_EQ(which_kernel(context(), 1, w)->isa, detail::isa_for_tokens(context().isa(), 1));
-  EXPECT_EQ(which_kernel(context(), 512, w)->name(), isa + "/int8/blocked");
+  EXPECT_EQ(which_kernel(context(), 512, w, {Activations::int8})->name(), isa + "/int8/blocked");
   EXPECT_EQ(which_kernel(context(), 512, w, {Activations::f32})->name(), isa + "/f32/blocked");
   EXPECT_EQ(which_kernel(context(), 1, {Format::F16, bytes, 2, k})->activations, Activations::f32);
   EXPECT_TRUE(

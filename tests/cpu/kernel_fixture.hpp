@@ -89,9 +89,10 @@ class KernelFixture : public OnIsa,
     return testing::AssertionSuccess();
   }
 
-  /// Checks both kinds of activations, on all of X and on its first row, which has its own kernel.
-  void expect_reference(MatrixView<const float> x, const WeightsView& w) {
-    for (const Activations activations : both_activations) {
+  /// Checks these kinds of activations, on all of X and on its first row, which has its own kernel.
+  void expect_reference(MatrixView<const float> x, const WeightsView& w,
+                        std::span<const Activations> kinds = both_activations) {
+    for (const Activations activations : kinds) {
       SCOPED_TRACE(testing::Message()
                    << name(activations) << ' ' << x.rows << 'x' << w.rows << 'x' << w.cols);
       const auto expected = reference::multiply(x, w, activations);

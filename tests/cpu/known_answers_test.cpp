@@ -109,6 +109,18 @@ TEST_P(KnownAnswers, TheOrderAndTrailerOfI2S) {
   }
 }
 
+// Q8_0 weights of 0, 1, 1, ... meet 2032, 7, 7, ..., whose sevens plain rounding makes zeros.
+TEST_P(KnownAnswers, AHugeActivationLeavesItsNeighbours) {
+  auto row = row_of<Format::Q8_0>(1, 1, {half_one});
+  row[2] = std::byte{0};
+  std::vector<float> x(32, 7.0F);
+  x[0] = 2032;
+  float y = 0;
+  ASSERT_OK(
+      matmul<Format::Q8_0>(context(), {x.data(), 1, 32}, {Format::Q8_0, row, 1, 32}, {&y, 1, 1}));
+  EXPECT_FLOAT_EQ(y, 217.0F);
+}
+
 TEST_P(KnownAnswers, TheSideScaleOfNVFP4) {
   const auto row = row_of<Format::NVFP4>(1, 0x22, {0x3838, 0x3838});
   const std::vector<float> x(64, 127.0F);

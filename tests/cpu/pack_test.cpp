@@ -119,7 +119,7 @@ TEST_F(PackRefusals, ProductsCheckTheirSides) {
   EXPECT_TRUE(
       refused(matmul(*context, {x.data(), 1, k}, *packed, {y.data(), 1, n}, {Activations::ternary}),
               {"ternary"}, StatusCode::unsupported));
-  EXPECT_EQ(which_kernel(*context, 1, *packed)->activations, Activations::int8);
+  EXPECT_EQ(which_kernel(*context, 1, *packed)->activations, Activations::int8_outliers);
 }
 
 TEST_F(PackRefusals, AMoveLeavesNoRowsBehind) {

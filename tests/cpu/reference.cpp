@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "bitmill/formats/plain_block.hpp"
+#include "support/outlier_rule.hpp"
 
 namespace bitmill::reference {
 namespace {
@@ -32,9 +33,12 @@ float largest_magnitude(const float* x, std::size_t count) {
   return largest;
 }
 
-/// The definition of the `int8` product, for finite X.
-float int8_dot(const std::vector<Block>& row, const float* x) {
+/// The definition of the two 8-bit products, for finite X. With `int8` there are no `outliers`, and
+/// otherwise `x` is what they leave.
+float int8_dot(const std::vector<Block>& row, const std::vector<float>& weights, const float* x,
+               const std::vector<float>& outliers) {
   float sum = 0;
+  std::size_t done = 0;
   for (const Block& w : row) {
     const float largest = largest_magnitude(x, w.codes.size());
     const bool empty = largest < 0x1p-119F;
@@ -55,6 +59,12 @@ float int8_dot(const std::vector<Block>& row, const float* x) {
     float block = (w.float_group != 0 ? groups : static_cast<float>(products)) * w.scale;
     if (w.has_offset) block = fused(static_cast<float>(minimums), w.offset, block);
     sum = fused(block, empty ? 0 : largest / 127, sum);
+
+    done += w.codes.size();
+    if (outliers.empty() || (done % 512 != 0 && done != weights.size())) continue;
+    for (std::size_t k = (done - 1) / 512 * 512; k < done; ++k) {
+      if (outliers[k] != 0) sum = fused(weights[k], outliers[k], sum);
+    }
   }
   return sum;
 }
@@ -83,10 +93,12 @@ float f32_dot(const std::vector<float>& w, const float* x) {
   return sum;
 }
 
-Element bounds(const std::vector<Block>& row, const float* x, bool rounded) {
+/// `rounded` is the part of X that is rounded, or null.
+Element bounds(const std::vector<Block>& row, const float* x, const float* rounded) {
   Element element{};
   for (const Block& w : row) {
-    const double half_step = rounded ? largest_magnitude(x, w.weights.size()) / 254.0 : 0;
+    const double half_step = rounded ? largest_magnitude(rounded, w.weights.size()) / 254.0 : 0;
+    if (rounded) rounded += w.weights.size();
     for (std::size_t k = 0; k < w.weights.size(); ++k, ++x) {
       const double offset = std::abs(w.offset * static_cast<float>(w.group_minimums[k]));
       element.exact += double{w.weights[k]} * *x;
@@ -147,6 +159,18 @@ std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
   const bool floats = format_info(w.format)->block_weights == 1;
   const bool rounded = activations != Activations::f32 && !floats;
   const auto unrounded_dot = floats ? float_dot : f32_dot;
+  const bool splits = rounded && activations != Activations::int8;
+  std::vector<support::SplitBlock> parts(x.rows);
+  for (std::size_t m = 0; splits && m < x.rows; ++m) {
+    const std::size_t block =
+        detail::visit_format(w.format, [](auto f) { return detail::layout_of<f.value>.rounded; });
+    for (std::size_t k = 0; k < x.cols; k += block) {
+      const auto [rest, outliers] = support::split_outliers({x.data + m * x.stride + k, block});
+      parts[m].rest.insert(parts[m].rest.end(), rest.begin(), rest.end());
+      parts[m].outliers.insert(parts[m].outliers.end(), outliers.begin(), outliers.end());
+    }
+  }
+
   std::vector<Element> y(x.rows * w.rows);
   for (std::size_t n = 0; n < w.rows; ++n) {
     const std::vector<Block> row = decode_row(w, n);
@@ -156,11 +180,13 @@ std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
 
     for (std::size_t m = 0; m < x.rows; ++m) {
       const float* token = x.data + m * x.stride;
-      const Element unscaled = bounds(row, token, rounded);
-      y[m * w.rows + n] = {
-          (rounded ? int8_dot(row, token) : unrounded_dot(weights, token)) * w.scale,
-          unscaled.exact * w.scale, unscaled.magnitude * std::abs(w.scale),
-          unscaled.rounding * std::abs(w.scale)};
+      const float* rest = splits ? parts[m].rest.data() : token;
+      const Element unscaled = bounds(row, token, rounded ? rest : nullptr);
+      y[m * w.rows + n] = {(rounded ? int8_dot(row, weights, rest, parts[m].outliers)
+                                    : unrounded_dot(weights, token)) *
+                               w.scale,
+                           unscaled.exact * w.scale, unscaled.magnitude * std::abs(w.scale),
+                           unscaled.rounding * std::abs(w.scale)};
     }
   }
   return y;

@@ -133,6 +133,20 @@ TEST_P(StraddlingRows, GiveARowTheSameBitsAtEveryBatchSize) {
   }
 }
 
+TEST_P(StraddlingRows, KeepOutliersExact) {
+  for (const auto& [n, k] : {std::pair{48U, 200U}, {6U, 8640U}}) {
+    const auto bytes = tensor(n, k);
+    for (const std::size_t m : {1U, 5U, 30U}) {
+      auto x = whole_tokens(m, k);
+      for (std::size_t i = 0; i < x.size(); ++i) {
+        if (i % k % 192 == 37) x[i] = 4000;
+      }
+      EXPECT_EQ(product({x.data(), m, k}, {Format::I2_S, bytes, n, k}, Activations::automatic),
+                exact_product(x, bytes, n, k));
+    }
+  }
+}
+
 TEST_P(StraddlingRows, MultiplyFromAFile) {
   const std::size_t experts = 2, m = 5, n = 6, k = 448;
   const auto bytes = tensor(experts * n, k);

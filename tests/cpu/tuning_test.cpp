@@ -1,3 +1,4 @@
+#include "bitmill/cpu/driver/context_state.hpp"
 #include "cpu/driver/fixture.hpp"
 
 namespace bitmill::support::tuning_test {
@@ -45,11 +46,12 @@ TEST_P(Tunings, ChangeNoBits) {
   for (const Kind kind : kinds) {
     const Layer layer(kind, 150, 768, 1);
     for (const std::size_t m : {1U, 6U, 30U}) {
-      const Matrix x = random_matrix(m, 768, 2);
-      const Matrix expected = layer.times(context(), x.view(), {Activations::int8});
+      const Matrix x = spiky_matrix(m, 768, 2);
+      const Matrix expected = layer.times(context(), x.view(), {Activations::int8_outliers});
       for (const Tuning& tuning : all) {
         detail::ContextAccess::state(context())->tuning = tuning;
-        ASSERT_EQ(layer.times(context(), x.view(), {Activations::int8}).values, expected.values)
+        ASSERT_EQ(layer.times(context(), x.view(), {Activations::int8_outliers}).values,
+                  expected.values)
             << tuning.name << ' ' << name(kind.format) << ' ' << m;
       }
       detail::ContextAccess::state(context())->tuning = detail::host_tuning();

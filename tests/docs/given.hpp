@@ -19,6 +19,10 @@ extern const Half* halves;
 extern const std::size_t batch, seq, n, k;
 }  // namespace api_md
 
+namespace rounding_md {
+using namespace api_md;
+}  // namespace rounding_md
+
 namespace cuda_md {
 using namespace bitmill;
 extern const WeightsView view;

@@ -161,10 +161,10 @@ void try_matmul(Dice& dice) {
   const std::size_t batch = dice.near(1 + dice.below(2)), seq = dice.near(dice.below(20));
   const Floats x = dice.floats(batch, seq, w.cols), y = dice.floats(batch, seq, w.rows);
   const auto kind = static_cast<Activations>(dice.near(dice.below(3)));
-  const bool agree =
-      w.format == F && x.cols == w.cols && y.cols == w.rows && x.batch == y.batch &&
-      x.seq == y.seq &&
-      (kind == Activations::automatic || kind == Activations::f32 || kind == Activations::int8);
+  const bool agree = w.format == F && x.cols == w.cols && y.cols == w.rows && x.batch == y.batch &&
+                     x.seq == y.seq &&
+                     (kind == Activations::automatic || kind == Activations::f32 ||
+                      kind == Activations::int8 || kind == Activations::int8_outliers);
   Context& context = any_context(dice);
   check(dice, x, w, y, agree, [&](auto in, const WeightsView& weights, auto out) {
     return matmul<F>(context, in, weights, out, {kind});

@@ -9,7 +9,7 @@ namespace bitmill::support::pairs_test {
 namespace {
 
 constexpr std::size_t m = 30;
-constexpr MatmulOptions int8{Activations::int8};
+constexpr MatmulOptions int8{Activations::int8_outliers};
 
 enum class Call { plain, projection, experts, task, c_projection, c_experts, c_task };
 constexpr Call calls[] = {Call::plain,        Call::projection, Call::experts, Call::task,
@@ -63,7 +63,7 @@ class Pairs : public testing::TestWithParam<WeightsKind> {
   Status run_in_c(Call call, const bitmill_input& in, Stored& y) {
     const bitmill_routing routing{ids_, m, 1, 2, 0, {}};
     const bitmill_matmul_options options{
-        BITMILL_ACTIVATIONS_INT8, 0, is_routed(call) ? &routing : nullptr, {}};
+        BITMILL_ACTIVATIONS_INT8_OUTLIERS, 0, is_routed(call) ? &routing : nullptr, {}};
     bitmill_projection projection{};
     projection.w = &w.handle;
     projection.y = y.c_output();
@@ -117,13 +117,14 @@ TEST_P(Pairs, ThePlainProductIsThatOfTheValues) {
   const Matrix weights = values();
   const Matrix floats = plain_product({Activations::f32}), rounded = plain_product(int8);
   for (std::size_t i = 0; i < m * n; ++i) {
-    double sum = 0, size = 0;
+    double sum = 0, size = 0, terms = 0;
     for (std::size_t col = 0; col < x.cols; ++col) {
       sum += double{x.row(i / n).data[col]} * weights.row(i % n).data[col];
       size += std::abs(weights.row(i % n).data[col]);
+      terms += std::abs(double{x.row(i / n).data[col]} * weights.row(i % n).data[col]);
     }
-    ASSERT_NEAR(floats.values[i], sum, 1e-6 * size) << i;
-    ASSERT_NEAR(rounded.values[i], sum, size * 5 / 254) << i;  // X stays below 5
+    ASSERT_NEAR(floats.values[i], sum, 1e-6 * terms) << i;
+    ASSERT_NEAR(rounded.values[i], sum, size * 5 / 254) << i;  // but for outliers, X is below 5
   }
 }
 

@@ -143,10 +143,11 @@ class Stored {
   std::vector<std::byte> bytes_;
 };
 
-/// Values that every kind holds exactly.
+/// Values that every kind holds exactly, with a few outliers.
 inline Matrix<> exact_values(std::size_t rows, std::size_t cols) {
   Matrix x = random_matrix(rows, cols, 2);
   for (float& value : x.values) value = std::round(value * 16) / 16;
+  for (std::size_t i = 0; i < x.values.size(); i += 151) x.values[i] = 384;
   return x;
 }
 

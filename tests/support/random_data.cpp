@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <fstream>
 #include <random>
+#include <string>
 
 #include "bitmill/formats/dequantize.hpp"
 #include "bitmill/formats/quantize.hpp"
@@ -29,6 +31,29 @@ std::vector<float> random_floats(std::size_t count, unsigned seed) {
   std::normal_distribution<float> normal;
   std::vector<float> values(count);
   for (float& value : values) value = normal(random);
+  return values;
+}
+
+std::vector<float> recorded_states(const char* data_folder, const char* model, std::size_t count) {
+  const std::string path = std::string(data_folder) + "/vectors/" + model + ".states";
+  std::vector<std::uint16_t> halves(std::size_t{64} * 1536);
+  std::ifstream file(path, std::ios::binary);
+  if (!file.read(reinterpret_cast<char*>(halves.data()),
+                 static_cast<std::streamsize>(2 * halves.size())))
+    Status(StatusCode::io_error, "cannot read " + path).require();
+  std::vector<float> values(count);
+  for (std::size_t i = 0; i < count; ++i)
+    values[i] = detail::half_to_float(halves[i % halves.size()]);
+  return values;
+}
+
+std::vector<float> spiky_floats(std::size_t count, unsigned seed, unsigned period) {
+  constexpr float factors[] = {10, 30, 100, 10'000};
+  std::vector<float> values = random_floats(count, seed);
+  std::mt19937 random(~seed);
+  for (float& value : values) {
+    if (random() % period == 0) value *= factors[random() % 4];
+  }
   return values;
 }
 

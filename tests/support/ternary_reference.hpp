@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bitmill/core/options.hpp"
+#include "support/outlier_rule.hpp"
 #include "support/random_trits.hpp"
 
 namespace bitmill::support {
@@ -16,10 +17,17 @@ namespace bitmill::support {
 struct Token {
   std::vector<double> values;
   float scale;
+  std::vector<float> outliers{};
 };
 
-/// The definition of the three kinds of activations, for finite X.
+/// The definition of each kind of activations, for finite X.
 inline Token round_token(std::span<const float> x, const MatmulOptions& options) {
+  if (options.activations == Activations::int8_outliers) {
+    const SplitBlock split = split_outliers(x);
+    Token rest = round_token(split.rest, {Activations::int8});
+    rest.outliers = split.outliers;
+    return rest;
+  }
   Token token{{x.begin(), x.end()}, 1};
   if (options.activations == Activations::int8) {
     float largest = 0;
@@ -57,7 +65,11 @@ inline testing::AssertionResult is_product(std::span<const float> y, std::span<c
         sum += value * *trit;
         magnitude += std::abs(value * *trit++);
       }
-      const float expected = static_cast<float>(sum) * token.scale * w.scales[n];
+      volatile float scaled = static_cast<float>(sum) * token.scale;  // rounded, and not fused
+      for (std::size_t k = 0; k < token.outliers.size(); ++k) {
+        if (token.outliers[k] != 0) scaled = scaled + token.outliers[k] * w.values[n * w.cols + k];
+      }
+      const float expected = scaled * w.scales[n];
       const double slack = options.activations == Activations::f32 ? tolerance * magnitude : 0;
       if (!(std::abs(double{y[m * w.rows + n]} - expected) <= slack)) {
         return testing::AssertionFailure() << name(options.activations) << ": (" << m << ", " << n

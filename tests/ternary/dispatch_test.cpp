@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "bitmill/bitmill.hpp"
+#include "bitmill/cpu/driver/context_state.hpp"
 #include "support/random_data.hpp"
 #include "support/random_trits.hpp"
 #include "support/test_helpers.hpp"

@@ -89,6 +89,21 @@ TEST_P(TernaryProducts, SeededRandomProblems) {
   }
 }
 
+TEST_P(TernaryProducts, KeepOutliersWhenAsked) {
+  if (kernel() == TernaryKernel::popcount) GTEST_SKIP() << "it takes only trits";
+  const MatmulOptions options{Activations::int8_outliers, 0, kernel()};
+  for (const std::size_t k : {15U, 33U, 640U, 2100U}) {
+    const Trits trits = random_trits(37, k, 0.4, 0.3, 1);
+    const auto w = trits.weights(everything);
+    for (const unsigned period : {5U, 80U}) {
+      for (const std::size_t m : {1U, 35U}) {
+        const auto x = spiky_floats(m * k, 2, period);
+        EXPECT_TRUE(is_product(product(context(), x, *w, options), x, trits, options)) << k;
+      }
+    }
+  }
+}
+
 TEST_P(TernaryProducts, SurviveTheLargestSums) {
   Trits trits{2, 4096};
   for (std::size_t i = 0; i < trits.values.size(); ++i) trits.values[i] = i < 4096 ? 1 : -1;

@@ -5,7 +5,7 @@
 under_qemu() {
   local name filter='*FindsWhatIsEmulated:Epilogues.*'
   for name in AcrossPanels LargestSums RowsOfOne RoundTies NonFinite StridedBatches TakeAnyK \
-    AtEveryBatchSize RaggedEdges; do
+    AtEveryBatchSize RaggedEdges KeepOutliers; do
     filter+=":*$name*_$2"
   done
   filter+=":Projections.InMixed*/$2:Projections.TakeAndGive*/$2:Tasks.GiveEachVisit*/$2"

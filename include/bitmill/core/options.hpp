@@ -6,10 +6,12 @@ namespace bitmill {
 
 /// What X is rounded to before it is multiplied.
 enum class Activations {
-  automatic,  ///< For block formats `int8`, or halves on a GPU. Otherwise `f32`.
+  automatic,  ///< For block formats `int8_outliers`, or halves on a GPU. Otherwise `f32`.
   f32,        ///< Not rounded.
   int8,       ///< Symmetric, with one scale a block of the format, or a row for TernaryWeights.
   ternary,    ///< -1, 0 or +1, with one scale a row. Only for TernaryWeights.
+  /// Like `int8`, but values far above the rest of their block stay exact. Only on the CPU.
+  int8_outliers,
 };
 
 /// The kernels for TernaryWeights. The choice never changes an `int8` or `ternary` result.
@@ -39,6 +41,7 @@ constexpr std::string_view name(Activations activations) {
     case Activations::f32: return "f32";
     case Activations::int8: return "int8";
     case Activations::ternary: return "ternary";
+    case Activations::int8_outliers: return "int8_outliers";
   }
   return "unknown";
 }

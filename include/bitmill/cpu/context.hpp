@@ -1,22 +1,11 @@
 #pragma once
 
-#include <algorithm>
-#include <atomic>
 #include <cstddef>
-#include <cstdlib>
 #include <memory>
-#include <new>
-#include <span>
-#include <string>
-#include <string_view>
-#include <utility>
 
-#include "bitmill/core/buffer.hpp"
+#include "bitmill/core/linkage.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/cpu/isa.hpp"
-#include "bitmill/cpu/platform/cpu_count.hpp"
-#include "bitmill/cpu/platform/thread_pool.hpp"
-#include "bitmill/cpu/tuning/families.hpp"
 
 namespace bitmill {
 
@@ -29,65 +18,12 @@ struct ContextOptions {
 
 namespace detail {
 
-struct ContextState {
-  ThreadPool pool;
-  Buffer scratch;
-  Buffer staging;  ///< Of matrices that eigen.hpp must reorder.
-  Isa isa = Isa::portable;
-  Tuning tuning = host_tuning();
-  std::atomic<unsigned> busy_in = 0;  ///< The generation of the process that is using it, or 0.
-
-  void release_buffers() {
-    for (Buffer* buffer : {&scratch, &staging}) *buffer = Buffer();
-  }
-};
-
-/// Returns `run()`, unless another thread is using the context.
-template <class Run>
-Status with_sole_use(ContextState& state, const Run& run) {
-  const unsigned generation = state.pool.generation();
-  const unsigned user = state.busy_in.exchange(generation, std::memory_order_acquire);
-  if (user == generation) {
-    return invalid_argument(
-        "the context is running another product; give each calling thread its own");
-  }
-  // A product that a fork cut off never ends in this process, and may have been growing a buffer.
-  if (user != 0) state.release_buffers();
-  Status status = run();
-  state.busy_in.store(0, std::memory_order_release);
-  return status;
-}
-
-/// `variable` is the value of BITMILL_ISA, which only stands in for Isa::best.
-inline Result<Isa> resolve_isa(Isa asked, std::string_view variable,
-                               std::span<const Isa> supported) {
-  if (supported.empty())
-    return error(StatusCode::unsupported, "this machine runs none of the build's BITMILL_ISAS");
-  const bool from_variable = asked == Isa::best && !variable.empty();
-  const std::string_view wanted = from_variable ? variable : name(asked);
-  if (wanted == name(Isa::best)) return supported.back();
-
-  for (const Isa isa : supported) {
-    if (name(isa) == wanted) return isa;
-  }
-
-  std::string choices;
-  for (const Isa isa : supported) choices.append(choices.empty() ? "" : ", ").append(name(isa));
-  const bool exists = std::any_of(isa_table.begin(), isa_table.end(),
-                                  [&](const IsaInfo& info) { return info.name == wanted; });
-  return error(exists ? StatusCode::unsupported : StatusCode::invalid_argument,
-               from_variable ? "BITMILL_ISA" : "ContextOptions::isa", " asks for \"", wanted,
-               "\", but this build on this machine runs only: ", choices);
-}
-
-inline Result<Isa> resolve_isa(Isa asked) {
-  BITMILL_STANDARD_C_BEGIN
-  const char* variable = asked == Isa::best ? std::getenv("BITMILL_ISA") : nullptr;
-  BITMILL_STANDARD_C_END
-  return resolve_isa(asked, variable ? variable : "", supported_isas());
-}
-
 struct ContextAccess;
+struct ContextState;
+
+struct EndContext {
+  BITMILL_ENTRY void operator()(ContextState* state) const;
+};
 
 }  // namespace detail
 
@@ -95,53 +31,23 @@ struct ContextAccess;
 /// any number of contexts may share the same weights. A context works in the child of a fork too.
 class Context {
  public:
-  static Result<Context> create(ContextOptions options = {}) {
-    return detail::or_out_of_memory([&] { return start(options); });
-  }
+  BITMILL_ENTRY static Result<Context> create(ContextOptions options = {});
 
   /// The instruction set in use. Like the next two, it has its zero value after a move.
-  Isa isa() const { return state_ ? state_->isa : Isa::best; }
-  unsigned threads() const { return state_ ? static_cast<unsigned>(state_->pool.threads()) : 0; }
-  std::size_t scratch_bytes() const {
-    return state_ ? state_->scratch.size() + state_->staging.size() : 0;
-  }
+  BITMILL_ENTRY Isa isa() const;
+  BITMILL_ENTRY unsigned threads() const;
+  BITMILL_ENTRY std::size_t scratch_bytes() const;
 
   /// Frees the scratch memory, which the next product allocates anew. It is refused while another
   /// thread runs a product on this context.
-  Status release_scratch() {
-    if (!state_) return {};
-    return detail::with_sole_use(*state_, [this] {
-      state_->release_buffers();
-      return Status();
-    });
-  }
+  BITMILL_ENTRY Status release_scratch();
 
  private:
   friend struct detail::ContextAccess;
 
   Context() = default;
 
-  static Result<Context> start(ContextOptions options) {
-    const auto isa = detail::resolve_isa(options.isa);
-    if (!isa.ok()) return isa.status();
-    if (options.threads > max_threads) {
-      return detail::invalid_argument("asked for ", options.threads, " threads; the limit is ",
-                                      max_threads);
-    }
-    const std::size_t threads = options.threads != 0
-                                    ? options.threads
-                                    : (std::min<std::size_t>)(detail::usable_cores(), max_threads);
-
-    Context context;
-    context.state_.reset(new (std::nothrow) detail::ContextState);
-    if (!context.state_)
-      return detail::error(StatusCode::resource_exhausted, "no memory for a context");
-    context.state_->isa = *isa;
-    if (Status started = context.state_->pool.start(threads); !started.ok()) return started;
-    return {std::move(context)};
-  }
-
-  std::unique_ptr<detail::ContextState> state_;
+  std::unique_ptr<detail::ContextState, detail::EndContext> state_;
 };
 
 namespace detail {
@@ -158,3 +64,7 @@ inline Result<ContextState*> checked_state(const Context& context) {
 
 }  // namespace detail
 }  // namespace bitmill
+
+#if BITMILL_DEFINES
+#include "bitmill/cpu/driver/context_state.hpp"
+#endif

@@ -58,6 +58,25 @@ inline Status run_sums(Context& context, const PlanesView& x, const AnyWeights& 
   return run_plain(context, {.planes = &x}, {w, y}, {Activations::ternary, 0, kernel});
 }
 
+BITMILL_ENTRY Result<KernelInfo> planned_kernel(const Context& context, std::size_t m,
+                                                const Result<Operand>& w, MatmulOptions options);
+
+#if BITMILL_DEFINES
+
+BITMILL_ENTRY Result<KernelInfo> planned_kernel(const Context& context, std::size_t m,
+                                                const Result<Operand>& w, MatmulOptions options) {
+  const auto state = checked_state(context);
+  if (!state.ok()) return state.status();
+  Plan plan;
+  Status status = check_shape("X", m, 0, max_cols);
+  if (status.ok())
+    status = make_plan(w, {context.isa(), &(*state)->tuning, context.threads(), options, m}, plan);
+  if (!status.ok()) return status;
+  return KernelInfo{plan.isa, plan.options.activations, plan.method(m)};
+}
+
+#endif
+
 }  // namespace BITMILL_DETAIL
 
 namespace BITMILL_PUBLIC {
@@ -120,16 +139,7 @@ Status matmul_sums(Context& context, const PlanesView& x, const TernaryWeights& 
 template <detail::WeightsKind W = WeightsView>
 Result<KernelInfo> which_kernel(const Context& context, std::size_t m, const W& w,
                                 MatmulOptions options = {}) {
-  using namespace detail;
-  const auto state = checked_state(context);
-  if (!state.ok()) return state.status();
-  Plan plan;
-  Status status = check_shape("X", m, 0, max_cols);
-  if (status.ok())
-    status = make_plan(operand_of(w),
-                       {context.isa(), &(*state)->tuning, context.threads(), options, m}, plan);
-  if (!status.ok()) return status;
-  return KernelInfo{plan.isa, plan.options.activations, plan.method(m)};
+  return detail::planned_kernel(context, m, detail::operand_of(w), options);
 }
 
 }  // namespace BITMILL_PUBLIC

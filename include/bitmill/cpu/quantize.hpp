@@ -8,6 +8,31 @@
 #include "bitmill/cpu/context.hpp"
 #include "bitmill/formats/quantize.hpp"
 
+namespace BITMILL_DETAIL {
+
+BITMILL_ENTRY Status run_quantization(ContextState& state, const Quantization& job);
+
+#if BITMILL_DEFINES
+
+BITMILL_ENTRY Status run_quantization(ContextState& state, const Quantization& job) {
+  return with_sole_use(state, [&]() -> Status {
+    std::atomic<bool> refused = false;
+    state.pool.for_ranges(job.blocks, [&](std::size_t begin, std::size_t end, std::size_t) {
+      if (!job.check(job, {begin, end}).ok()) refused = true;
+    });
+    if (refused) return job.check(job, {0, job.blocks});  // to name the first of several
+
+    state.pool.for_ranges(job.blocks, [&](std::size_t begin, std::size_t end, std::size_t) {
+      job.encode(job, {begin, end});
+    });
+    return {};
+  });
+}
+
+#endif
+
+}  // namespace BITMILL_DETAIL
+
 namespace BITMILL_PUBLIC {
 
 /// The same bytes, or the same error, as without a context, whatever the number of threads.
@@ -17,21 +42,7 @@ Status quantize(Context& context, const In& in, Format format, std::span<std::by
   const auto state = detail::checked_state(context);
   if (!state.ok()) return state.status();
   const auto job = detail::checked_quantization<Formats...>(in, format, out, options);
-  if (!job.ok()) return job.status();
-
-  return detail::with_sole_use(**state, [&]() -> Status {
-    detail::ThreadPool& pool = (*state)->pool;
-    std::atomic<bool> refused = false;
-    pool.for_ranges(job->blocks, [&](std::size_t begin, std::size_t end, std::size_t) {
-      if (!job->check(*job, {begin, end}).ok()) refused = true;
-    });
-    if (refused) return job->check(*job, {0, job->blocks});  // to name the first of several
-
-    pool.for_ranges(job->blocks, [&](std::size_t begin, std::size_t end, std::size_t) {
-      job->encode(*job, {begin, end});
-    });
-    return {};
-  });
+  return job.ok() ? detail::run_quantization(**state, *job) : job.status();
 }
 
 }  // namespace BITMILL_PUBLIC

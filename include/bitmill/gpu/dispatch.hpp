@@ -29,6 +29,8 @@ constexpr std::string_view flaw_of(const gpu::Problem& problem) {
   if (w.k > max_cols) return "K may be at most 16777216";
   if (x < gpu::Element::f32 || x > gpu::Element::bf16) return "there is no such type of X";
   if (name(options.activations) == "unknown") return "there is no such kind of activations";
+  if (options.activations == Activations::int8_outliers)
+    return "int8_outliers is for the CPU; on a GPU, `automatic` keeps outliers";
   if (w.kind != gpu::WeightKind::ternary) return {};
   if (name(options.ternary_kernel) == "unknown") return "there is no such ternary kernel";
   if (options.ternary_kernel == TernaryKernel::popcount &&

@@ -31,6 +31,13 @@ inline constexpr std::size_t word_trits = 32;
 
 constexpr std::size_t words_for(std::size_t cols) { return ceil_div(cols, word_trits); }
 
+/// With these, a loop that builds a word bit by bit needs no shifts, and vectorizes.
+inline constexpr auto single_bits = [] {
+  std::array<std::uint32_t, word_trits> bits{};
+  for (std::size_t i = 0; i < word_trits; ++i) bits[i] = 1U << i;
+  return bits;
+}();
+
 /// Thirty-two trits.
 struct TritWord {
   std::uint32_t plus = 0;
@@ -96,11 +103,6 @@ inline std::array<float, word_trits> float_word(const std::byte* row, std::size_
 /// It has no branches and keeps eight sums in a fixed order, so that it vectorizes as it stands.
 template <class Emit>
 float ternarize(const std::byte* row, std::size_t cols, float threshold, const Emit& emit) {
-  static constexpr auto bit = [] {
-    std::array<std::uint32_t, word_trits> bits{};
-    for (std::size_t i = 0; i < word_trits; ++i) bits[i] = 1U << i;
-    return bits;
-  }();
   const auto limit = static_cast<std::int32_t>(magnitude_bits(threshold));
   std::array<double, 8> sums{};
   std::size_t survivors = 0;
@@ -116,8 +118,8 @@ float ternarize(const std::byte* row, std::size_t cols, float threshold, const E
       const std::uint32_t magnitude = values[i] & ~float_sign;
       const std::uint32_t beyond = static_cast<std::int32_t>(magnitude) > limit ? ~0U : 0U;
       kept[i] = std::bit_cast<float>(magnitude & beyond);
-      nonzero |= bit[i] & beyond;
-      negative |= bit[i] & (0U - (values[i] >> 31));
+      nonzero |= single_bits[i] & beyond;
+      negative |= single_bits[i] & (0U - (values[i] >> 31));
       count -= beyond;
     }
     for (std::size_t i = 0; i < 8; ++i) {

@@ -31,6 +31,10 @@ inline Matrix<> random_matrix(std::size_t rows, std::size_t cols, unsigned seed)
   return {rows, cols, random_floats(rows * cols, seed)};
 }
 
+inline Matrix<> spiky_matrix(std::size_t rows, std::size_t cols, unsigned seed) {
+  return {rows, cols, spiky_floats(rows * cols, seed)};
+}
+
 inline Matrix<> filled(std::size_t rows, std::size_t cols, float value) {
   return {rows, cols, std::vector<float>(rows * cols, value)};
 }

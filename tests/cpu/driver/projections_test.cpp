@@ -3,6 +3,7 @@
 #include <deque>
 #include <span>
 
+#include "bitmill/cpu/driver/context_state.hpp"
 #include "cpu/driver/fixture.hpp"
 
 namespace bitmill::support::projections_test {
@@ -20,10 +21,10 @@ TEST_P(Projections, InMixedFormatsHaveTheBitsOfSeparateProducts) {
       const auto seed = static_cast<unsigned>(layers.size());
       weights.push_back(layers.emplace_back(kind, 33 + 23 * seed, k, seed).any());
     }
-    for (const Activations activations :
-         {Activations::automatic, Activations::int8, Activations::f32}) {
+    for (const Activations activations : {Activations::automatic, Activations::int8_outliers,
+                                          Activations::int8, Activations::f32}) {
       for (const std::size_t m : {1U, 3U, 8U, 41U}) {
-        Matrix x = random_matrix(m, k, 9);
+        Matrix x = spiky_matrix(m, k, 9);
         std::deque<Matrix<>> ys;
         std::vector<Matrix<>> expected;
         std::vector<Projection> projections;
@@ -274,8 +275,9 @@ TEST(TokenSource, RoundedBlocksAreTakenOverAndNotRoundedAgain) {
   const auto round = [](const detail::TokenLayout& layout, const std::vector<float>& floats,
                         const std::byte* rounded = nullptr, std::size_t block_bytes = 0) {
     std::vector<std::byte> token(layout.bytes(k));
-    layout.prepare({std::as_bytes(std::span(floats)).data(), rounded, block_bytes}, k,
-                   token.data());
+    layout.prepare(
+        {std::as_bytes(std::span(floats)).data(), Activations::int8, rounded, block_bytes}, k,
+        token.data());
     return token;
   };
   EXPECT_EQ(round(second, zeros, round(first, x).data(), first.block_bytes), round(second, x));

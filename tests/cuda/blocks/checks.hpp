@@ -4,8 +4,8 @@
 #include <cmath>
 #include <vector>
 
-#include "bitmill/cpu/quantize.hpp"
 #include "bitmill/formats/dequantize.hpp"
+#include "bitmill/formats/quantize.hpp"
 #include "cpu/reference.hpp"
 #include "cuda/fixture.hpp"
 #include "forced.hpp"

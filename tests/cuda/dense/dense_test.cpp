@@ -3,8 +3,8 @@
 #include <limits>
 #include <set>
 
-#include "bitmill/cpu/quantize.hpp"
 #include "bitmill/formats/dequantize.hpp"
+#include "bitmill/formats/quantize.hpp"
 #include "cuda/fixture.hpp"
 #include "forced.hpp"
 #include "rivals.hpp"

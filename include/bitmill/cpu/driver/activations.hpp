@@ -10,7 +10,6 @@
 #include "bitmill/core/projection.hpp"
 #include "bitmill/core/short_list.hpp"
 #include "bitmill/cpu/driver/plan.hpp"
-#include "bitmill/cpu/platform/thread_pool.hpp"
 
 namespace BITMILL_DETAIL {
 
@@ -44,7 +43,8 @@ class Input {
     if (plan.x->reads_floats() && !borrows_ && !floats_at_)
       floats_at_ = place(cols_ * sizeof(float));
     if (plan.x->prepare && !find(plan))
-      forms_.add(Form{plan.x, rounding_of(plan), place(plan.x->prepared_bytes(cols_))});
+      forms_.add(Form{plan.x, rounding_of(plan),
+                      place(plan.x->prepared_bytes(cols_, plan.options.activations))});
   }
 
   bool has(const Plan& plan) const {
@@ -75,9 +75,9 @@ class Input {
       prepare_token(token, records + token * stride(), scratch);
   }
 
-  /// All the tokens, on threads whose scratch memory is `distance` apart.
-  void prepare(ThreadPool& pool, std::byte* records, std::byte* scratch,
-               std::size_t distance) const {
+  /// All the tokens, on a ThreadPool whose threads' scratch memory is `distance` apart.
+  template <class Pool>
+  void prepare(Pool& pool, std::byte* records, std::byte* scratch, std::size_t distance) const {
     if (bytes_ == 0) return;
     const std::size_t each = ceil_div(least_item / 8, cols_);  // rounding costs many products
     pool.for_ranges(ceil_div(rows(), each),

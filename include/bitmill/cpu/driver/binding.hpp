@@ -23,7 +23,7 @@ Status bind_blocks(Plan& plan) {
   const Operand& w = plan.w;
   if (Status status = check_built(w.format, Formats); !status.ok()) return status;
   plan.block_kernel = find_block_kernel<Formats, Packed>(
-      w.format, w.storage, plan.isa, plan.options.activations == Activations::int8);
+      w.format, w.storage, plan.isa, plan.options.activations != Activations::f32);
   if constexpr (contains(Formats, Format::I2_S)) {
     if (w.period > 1) {
       plan.loops = &straddling::loops;

@@ -5,19 +5,30 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 
+#include "bitmill/cpu/driver/outlier_runs.hpp"
 #include "bitmill/cpu/driver/plan.hpp"
 
 namespace BITMILL_DETAIL {
+
+/// Where outliers are kept, the `stage` holds the weights that are saved for them, and then the
+/// OutlierRuns.
+inline std::size_t outlier_runs_at(const BlockKernel& kernel) {
+  const std::size_t panels = (std::max)(kernel.fused.nr / kernel.from_panel.nr, std::size_t{1});
+  return round_up(panels * kernel.panel_bytes, cache_line);
+}
 
 inline Parts cut_blocks(const Plan& plan, TokenCount tokens, std::size_t n) {
   const BlockKernel& kernel = *plan.block_kernel;
   const StoredWeights& w = plan.w.stored;
   const Blocking blocking = choose_blocking(*plan.tuning, kernel, plan.isa, plan.streams(tokens.m),
-                                            tokens, w.cols, w.rows);
+                                            plan.keeps_outliers(), tokens, w.cols, w.rows);
   const std::size_t last_bundle = w.rest.count != 0 ? w.rows.length : 0;
   Parts parts{blocking, tokens.m, n, round_up(kernel.panel_bytes, cache_line) + last_bundle,
               blocking.staged ? blocking.mc * spread_stride(kernel.x.bytes(kernel.kc)) : 0};
+  if (plan.keeps_outliers())
+    parts.stage_bytes = outlier_runs_at(kernel) + OutlierRuns::bytes(blocking.mc);
   // Streaming has sums for one micro-panel, of either kind of tiles and with any padding.
   if (blocking.streaming || tokens.or_fewer) {
     const std::size_t nr = (std::max)(kernel.fused.nr, kernel.from_panel.nr);
@@ -45,14 +56,20 @@ class BlockLoops {
         schedules_(kernel_.schedules_prefetches && !cut_.fused),
         visit_bytes_(schedules_ ? w_.rows.length * PrefetchSchedule::cols / w_.cols : 0),
         schedule_(schedules_ ? make_schedule() : PrefetchSchedule{}),
-        stage_stride_(parts.stage_bytes / cut_.mc) {}
+        stage_stride_(parts.stage_bytes / cut_.mc),
+        keeps_outliers_(plan.keeps_outliers()) {}
 
-  void run() const {
+  void run() {
     const Range all{region_.rows.begin / bundle_, ceil_div(region_.rows.end, bundle_)};
     const std::size_t split = (std::min)(all.end, w_.rows.count);
     if (split != all.end) bundle_rest(w_, last_bundle());
     for (std::size_t t = region_.tokens.begin; t < region_.tokens.end; t += cut_.mc) {
       const Range tokens = region_.tokens.piece(t, cut_.mc);
+      if (keeps_outliers_) {
+        outliers_.emplace(x_, tokens, kernel_.x.outliers_at(w_.cols),
+                          scratch_.stage + outlier_runs_at(kernel_));
+        if (!outliers_->any()) outliers_.reset();
+      }
       for (const Range rows : {Range{all.begin, split}, Range{split, all.end}})
         cut_.streaming ? stream(tokens, rows) : multiply_blocks(tokens, rows);
     }
@@ -73,7 +90,7 @@ class BlockLoops {
 
   /// Each lane takes a stretch of consecutive rows, and so reads one long stream from memory.
   /// Neighbouring rows side by side would be streams too short for the hardware's prefetcher.
-  void stream(Range tokens, Range rows) const {
+  void stream(Range tokens, Range rows) {
     while (rows.size() != 0) {
       // Odd, so that the lanes fall in different cache sets where the row length allows it.
       const std::size_t stretch = (rows.size() / nr_ <= 1) ? 1 : (rows.size() / nr_ - 1) | 1;
@@ -81,8 +98,9 @@ class BlockLoops {
       for (std::size_t row = taken.begin; row < taken.begin + stretch; ++row) {
         const PanelRows some{row, stretch, (std::min)(nr_, taken.size())};
         std::fill_n(scratch_.sums, tiles_.nr * (tokens.size() + cut_.padding), 0.0F);
-        for_each_pass(
-            [&](Range cols) { multiply(tokens, micro_panel(some, cols), scratch_.sums); });
+        for_each_pass([&](Range cols, const RunOutliers* outliers) {
+          multiply(tokens, micro_panel(some, cols), outliers, scratch_.sums);
+        });
         for (std::size_t t = 0; t < tokens.size(); ++t)
           write_out(tokens.begin + t, some, scratch_.sums + t * tiles_.nr);
       }
@@ -92,7 +110,7 @@ class BlockLoops {
 
   /// MC x KC of X stays in L2 while the panels of NC rows pass through L1. The sums are
   /// [micro-panel][token][row in it].
-  void multiply_blocks(Range tokens, Range all_rows) const {
+  void multiply_blocks(Range tokens, Range all_rows) {
     const std::size_t nc = cut_.nc / bundle_;
     for (std::size_t first = all_rows.begin; first < all_rows.end; first += nc) {
       const Range rows = all_rows.piece(first, nc);
@@ -104,7 +122,7 @@ class BlockLoops {
       };
 
       std::fill_n(scratch_.sums, round_up(rows.size(), nr_) * bundle_ * tokens.size(), 0.0F);
-      for_each_pass([&](Range cols) {
+      for_each_pass([&](Range cols, const RunOutliers* outliers) {
         if (cut_.staged) stage(tokens, cols);
         for (std::size_t row = first; row < rows.end; row += nr_) {
           MicroPanel source = micro_panel(rows_at(row), cols);
@@ -112,7 +130,7 @@ class BlockLoops {
           if (schedules_ && row + nr_ >= rows.end && cols.end != w_.cols)
             source.lookahead =
                 start_of(micro_panel(rows_at(first), {cols.end, cols.end})) - start_of(source);
-          multiply(tokens, source, sums_at(row));
+          multiply(tokens, source, outliers, sums_at(row));
         }
       });
       for (std::size_t t = 0; t < tokens.size(); ++t) {
@@ -122,10 +140,15 @@ class BlockLoops {
     }
   }
 
+  /// Calls `visit(cols, outliers)`, with null where those columns have none.
   template <class Visit>
-  void for_each_pass(Visit visit) const {
-    const Range all{0, w_.cols};
-    for (std::size_t col = 0; col < all.end; col += cut_.kc) visit(all.piece(col, cut_.kc));
+  void for_each_pass(Visit visit) {
+    const std::size_t kc = outliers_ ? outlier_run : cut_.kc;
+    for (std::size_t col = 0; col < w_.cols; col += kc) {
+      const Range cols = Range{0, w_.cols}.piece(col, kc);
+      const RunOutliers* const run = outliers_ ? &outliers_->of_run(cols) : nullptr;
+      visit(cols, run && !run->terms.empty() ? run : nullptr);
+    }
   }
 
   MicroPanel micro_panel(PanelRows rows, Range cols) const {
@@ -162,17 +185,29 @@ class BlockLoops {
     }
   }
 
-  void multiply(Range tokens, MicroPanel source, float* sums) const {
+  void multiply(Range tokens, MicroPanel source, const RunOutliers* outliers, float* sums) const {
     PrefetchSchedule schedule = schedule_;
     schedule.address = start_of(source) + source.lookahead;
     source.schedule = &schedule;
-    if (!cut_.fused) kernel_.decode(source, scratch_.panel);
+
+    // Outliers need the weights in their common form, which a kernel may not keep.
+    const bool saves = outliers && (cut_.fused || kernel_.arrange);
+    source.saved = saves ? scratch_.stage : scratch_.panel;
+    if (saves) source.wanted = outliers->wanted;
+    if (!cut_.fused) {
+      kernel_.decode(source, scratch_.panel);
+      if (saves) std::memcpy(source.saved, scratch_.panel, kernel_.panel_bytes);
+      if (kernel_.arrange) kernel_.arrange(source, scratch_.panel);
+    }
 
     const std::size_t skipped = kernel_.x.bytes(source.first_col);
     const auto token_at = [&](std::size_t t) -> const std::byte* {
       return cut_.staged ? scratch_.stage + t * stage_stride_ : x_[tokens.begin + t] + skipped;
     };
     tiles_.for_each_tile(source, scratch_.panel, tokens.size(), token_at, sums);
+    if (!outliers) return;
+    const auto add = cut_.fused ? kernel_.add_fused_outliers : kernel_.add_panel_outliers;
+    add(*outliers, source.saved, source.rows * bundle_, sums);
   }
 
   /// A bundle may reach past either end of the region.
@@ -199,6 +234,8 @@ class BlockLoops {
   const std::size_t visit_bytes_;  // of a row, between two visits to the schedule
   const PrefetchSchedule schedule_;
   const std::size_t stage_stride_;
+  const bool keeps_outliers_;
+  std::optional<OutlierRuns> outliers_;  // of the present tokens, if they have any
 };
 
 inline void run_blocks(const Plan& plan, const Parts& parts, const Tokens& x, Region region,

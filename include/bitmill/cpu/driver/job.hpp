@@ -155,8 +155,9 @@ class Job {
                scratch(workspace, thread));
   }
 
-  /// Or all of them, on a pool.
-  void prepare(std::byte* workspace, ThreadPool& pool) const {
+  /// Or all of them, on a ThreadPool.
+  template <class Pool>
+  void prepare(std::byte* workspace, Pool& pool) const {
     if (prepares()) x_.prepare(pool, workspace + records_at_, scratch(workspace, 0), thread_bytes_);
   }
 

@@ -57,6 +57,7 @@ struct Plan {
   std::size_t streaming_limit() const {
     return detail::streaming_limit(*tuning, isa, options.activations, w.storage);
   }
+  bool keeps_outliers() const { return options.activations == Activations::int8_outliers; }
   bool streams(std::size_t m) const { return m <= streaming_limit(); }
 
   std::string_view method(std::size_t m) const {
@@ -74,7 +75,8 @@ inline Result<Activations> choose_activations(const Operand& w, Activations aske
   }
   // A float format's blocks hold one weight, and rounding a block of one activation is exact.
   const bool floats = format_info(w.format)->block_weights == 1;
-  return floats || asked == Activations::f32 ? Activations::f32 : Activations::int8;
+  if (floats) return Activations::f32;
+  return asked == Activations::automatic ? Activations::int8_outliers : asked;
 }
 
 inline Status make_plan(const Result<Operand>& w, const Setting& setting, Plan& plan) {

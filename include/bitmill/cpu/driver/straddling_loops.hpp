@@ -31,7 +31,9 @@ inline std::size_t most_cols(const Plan& plan) {
 /// The `panel` is the scratch memory of the inner loops, the `stage` holds the shifted tokens, and
 /// the `sums` hold the floats of the one that is being rounded.
 inline Parts cut(const Plan& plan, TokenCount tokens, std::size_t n) {
-  const std::size_t stride = spread_stride(plan.block_kernel->x.bytes(most_cols(plan)));
+  const std::size_t stride =
+      spread_stride(plan.block_kernel->x.bytes(most_cols(plan)) +
+                    (plan.keeps_outliers() ? TokenOutliers::bytes(most_cols(plan)) : 0));
   const std::size_t most = (std::max)(token_budget / stride, std::size_t{1});
   const std::size_t blocks = ceil_div(tokens.m, most);
   const std::size_t mc = tokens.or_fewer ? (std::min)(tokens.m, most) : ceil_div(tokens.m, blocks);
@@ -56,7 +58,9 @@ inline void run_phase(const Plan& plan, const Parts& parts, const Tokens& x, Reg
     std::fill_n(floats, lead, 0.0F);
     std::memcpy(floats + lead, x.floats[region.tokens.begin + t], k * sizeof(float));
     std::fill(floats + lead + k, floats + cols, 0.0F);
-    if (form.prepare) form.prepare({reinterpret_cast<std::byte*>(floats)}, cols, shifted[t]);
+    if (form.prepare)
+      form.prepare({reinterpret_cast<std::byte*>(floats), plan.options.activations}, cols,
+                   shifted[t]);
   }
 
   Plan inner = plan;

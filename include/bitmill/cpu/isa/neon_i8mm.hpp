@@ -62,9 +62,8 @@ struct PairTile {
 
 // Block formats
 
-template <Format F, Storage S>
-void decode_paired(const MicroPanel& source, std::byte* panel) {
-  decode_codes<F, S>(source, panel);
+template <Format F>
+void pair_codes(const MicroPanel& source, std::byte* panel) {
   auto* blocks = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel);
   for (std::size_t i = 0; i < source.cols / panel_shape<F>.weights * panel_vectors; ++i) {
     for (std::size_t quad = 0; quad < panel_shape<F>.quads(); quad += 2)
@@ -107,7 +106,7 @@ template <Format F, Storage S, std::size_t... T>
 constexpr BlockKernel make_paired_kernels(std::index_sequence<T...>) {
   BlockKernel set = make_decoding_kernels<F, S>();
   set.from_panel = {panel_rows, {T...}, {multiply_paired<shape_of(layout_of<F>, quad_kind), T>...}};
-  set.decode = decode_paired<F, S>;
+  set.arrange = pair_codes<F>;
   return set;
 }
 

@@ -48,8 +48,15 @@ constexpr BlockKernel make_decoding_kernels() {
                   .fused = make_fused_tiles<F, S>(FusedTilesFor<F, S>()),
                   .decode = decode_codes<F, S>,
                   .kc = cols,
-                  .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>)};
-  if constexpr (shape.folds) set.decode = decode_folded<F, S>;
+                  .panel_bytes = cols / shape.weights * panel_vectors * sizeof(CodeBlock<shape>),
+                  .add_panel_outliers =
+                      add_outliers<panel_shape<F>, layout.zero, layout.interleave, panel_vectors>};
+  static_assert(cols % outlier_run == 0);
+  if constexpr (FusedTilesFor<F, S>::size() != 0) {
+    set.add_fused_outliers =
+        add_outliers<panel_shape<F>, layout.zero, layout.interleave, fused_rows(S) / lanes>;
+  }
+  if constexpr (shape.folds) set.arrange = fold_scales<F>;
   if constexpr (wide_dots) {
     // So quick a dot product leaves time for padding, and for further tiles unless each must read a
     // codebook again.
@@ -69,6 +76,7 @@ constexpr BlockKernel make_int8_kernels(std::index_sequence<T...>) {
 template <std::size_t... T>
 constexpr TritKernel make_byte_kernels(std::index_sequence<T...>) {
   return {.x = trit_words_layout<ByteWord>,
+          .add_outliers = add_trit_outliers,
           .fused = {bundle_rows, {T...}, {multiply_bytes_fused<T>...}},
           .fused_limit = (std::max)({std::size_t{12}, 2 * T...}),
           .from_panel = {bundle_rows, {T...}, {multiply_bytes<T>...}},

@@ -17,6 +17,7 @@
 
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/options.hpp"
+#include "bitmill/cpu/kernels/outliers.hpp"
 #include "bitmill/cpu/packing/packed_layout.hpp"
 
 namespace bitmill {
@@ -38,6 +39,7 @@ inline constexpr std::size_t trit_token_multiple = 128;
 /// A token that is to be brought into a kernel's form.
 struct TokenSource {
   const std::byte* floats = nullptr;
+  Activations activations = Activations::automatic;  ///< How they are rounded.
 
   /// For `rounded_blocks`: the token as another kernel has rounded it already, in blocks of the
   /// same length and with its codes in order. Such a block starts with its codes and ends with its
@@ -45,8 +47,7 @@ struct TokenSource {
   const std::byte* rounded = nullptr;
   std::size_t rounded_block_bytes = 0;
 
-  /// For `scaled_words`: how the floats are rounded, or the caller's planes in place of them.
-  Activations activations = Activations::automatic;
+  /// For `scaled_words`: the threshold of trits, or the caller's planes in place of the floats.
   float threshold = 0;
   const PlanesView* planes = nullptr;
   std::size_t plane_row = 0;
@@ -67,7 +68,13 @@ struct TokenLayout {
   constexpr std::size_t bytes(std::size_t cols) const { return cols / block_cols * block_bytes; }
 
   /// What `prepare` writes.
-  constexpr std::size_t prepared_bytes(std::size_t cols) const {
+  constexpr std::size_t prepared_bytes(std::size_t cols, Activations activations) const {
+    return outliers_at(cols) +
+           (activations == Activations::int8_outliers ? TokenOutliers::bytes(cols) : 0);
+  }
+
+  /// Where the token itself ends.
+  constexpr std::size_t outliers_at(std::size_t cols) const {
     switch (form) {
       case TokenForm::floats: return 0;
       case TokenForm::rounded_blocks: return bytes(cols);
@@ -105,6 +112,11 @@ struct MicroPanel {
   std::size_t early = 0;  ///< If not 0, it also prefetches from so many bytes further away.
   PrefetchSchedule* schedule = nullptr;  ///< Where it has batches, decoding prefetches nothing.
 
+  /// A fused kernel also writes the strips that RunOutliers::wanted names to `saved`, where they
+  /// lie as in a panel of its NR rows.
+  std::uint32_t wanted = 0;
+  std::byte* saved = nullptr;
+
   constexpr const std::byte* row(std::size_t index) const {
     return first_row + (index < rows ? index : rows - 1) * row_distance;
   }
@@ -123,6 +135,11 @@ inline constexpr std::size_t panel_budget = 16 * 1024;
 /// A microkernel. `sums` is [token][NR], and each token is given from the first column of `source`.
 using Multiply = void(const MicroPanel& source, const std::byte* panel,
                       const std::byte* const* tokens, float* sums);
+
+/// Adds the outliers' products with the first `rows` rows of a panel to `sums`, which is
+/// [token][NR].
+using AddOutliers = void(const RunOutliers& outliers, const std::byte* panel, std::size_t rows,
+                         float* sums);
 
 /// Makes a micro-panel of plain rows a bundle of the blocks in expanded_layout.hpp.
 using Expand = void(const MicroPanel& source, std::byte* bundle);
@@ -199,9 +216,14 @@ struct BlockKernel {
   /// These read the panel that `decode` has written.
   Tiles<Multiply> from_panel{};
   void (*decode)(const MicroPanel& source, std::byte* panel) = nullptr;
+  /// If not null, it brings the panel from the common form into one of the tiles' own.
+  void (*arrange)(const MicroPanel& source, std::byte* panel) = nullptr;
   std::size_t kc = 0;  ///< The most columns of a panel.
   std::size_t panel_bytes = 0;
   bool schedules_prefetches = true;  ///< Whether `from_panel` prefetches W. If not, `decode` does.
+
+  AddOutliers* add_fused_outliers = nullptr;  ///< From what the fused tiles have saved.
+  AddOutliers* add_panel_outliers = nullptr;  ///< From a panel as it was before `arrange`.
 };
 
 }  // namespace detail

@@ -21,9 +21,11 @@
 #include "bitmill/cpu/kernels/bundled_blocks.inl"
 #include "bitmill/cpu/kernels/readers.inl"
 #include "bitmill/cpu/kernels/expand_rows.inl"
+#include "bitmill/cpu/kernels/int8/outlier_search.inl"
 #include "bitmill/cpu/kernels/int8/rounding.inl"
 #include "bitmill/cpu/kernels/int8/code_panel.inl"
 #include "bitmill/cpu/kernels/float/dequantized_blocks.inl"
+#include "bitmill/cpu/kernels/int8/outlier_product.inl"
 #include "bitmill/cpu/kernels/float/float_weights.inl"
 #include "bitmill/cpu/kernels/ternary/kernels.inl"
 // clang-format on

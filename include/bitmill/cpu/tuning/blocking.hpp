@@ -69,14 +69,14 @@ constexpr std::size_t streaming_limit(const Tuning& tuning, Isa isa, Activations
 
 /// For M and K above zero. `w` are the rows or bundles as they are stored.
 constexpr Blocking choose_blocking(const Tuning& tuning, const BlockKernel& kernel, Isa isa,
-                                   bool streaming, TokenCount tokens, std::size_t k,
+                                   bool streaming, bool outliers, TokenCount tokens, std::size_t k,
                                    const InputRows& w) {
   const std::size_t m = tokens.m;
   const bool packed = kernel.storage != Storage::plain, floats = kernel.x.reads_floats();
   Blocking cut{.streaming = streaming,
                .fused = streaming && (kernel.fused_repeats || kernel.fused.one_tile_takes(m)),
                .mc = m,
-               .kc = kernel.kc};
+               .kc = outliers ? outlier_run : kernel.kc};
   const auto& tiles = cut.fused ? kernel.fused : kernel.from_panel;
   cut.nc = cut.nr =
       cut.fused && packed && has_wide_dots(isa) ? tuning.wide_streams * bundle_rows : tiles.nr;
@@ -87,7 +87,7 @@ constexpr Blocking choose_blocking(const Tuning& tuning, const BlockKernel& kern
     cut.lookahead = packed ? tuning.lookahead.bundle : tuning.lookahead.row;
   } else if (streaming) {
     // A whole pass ahead, so that the next one arrives while the tiles of this one are multiplied.
-    if (!floats) cut.kc = (std::min)(cut.kc, tuning.streaming_kc);
+    if (!floats && !outliers) cut.kc = (std::min)(cut.kc, tuning.streaming_kc);
     cut.lookahead = (std::max)(w.length * cut.kc / k, tuning.lookahead.row);
   } else {
     cut.mc = choose_mc(tuning, tokens, kernel.x.bytes(cut.kc), tiles.mr);

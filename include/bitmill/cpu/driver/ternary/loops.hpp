@@ -52,7 +52,8 @@ class TernaryLoops {
         walk_(plan, cut_),
         scratch_(parts.scratch(scratch)),
         stage_stride_(parts.stage_bytes / cut_.mc),
-        scale_at_(kernel_.x.prepared_bytes(w_.trits.cols()) - sizeof(float)) {}
+        outliers_at_(kernel_.x.outliers_at(w_.trits.cols())),
+        has_outliers_(plan.keeps_outliers()) {}
 
   void multiply_block(Range tokens, Range bundles) const {
     const std::size_t bundle_sums = bundle_rows * cut_.mc;
@@ -109,9 +110,13 @@ class TernaryLoops {
       if (!kernel_.x.reads_floats()) {
         for (std::size_t i = 0; i < bundle_rows; ++i) values[i] = static_cast<float>(bits[i]);
       }
-      const auto token_scale = read<float>(x_.prepared[token] + scale_at_);
-      for (std::size_t i = 0; i < bundle_rows; ++i)
-        values[i] = values[i] * token_scale * row_scales[i];
+      const std::byte* const outliers = x_.prepared[token] + outliers_at_;
+      const auto token_scale = read<float>(outliers - sizeof(float));
+      for (float& value : values) value *= token_scale;
+      if (has_outliers_)
+        kernel_.add_outliers(*reinterpret_cast<const TokenOutliers*>(outliers), w_.trits, bundle,
+                             values.data());
+      for (std::size_t i = 0; i < bundle_rows; ++i) values[i] *= row_scales[i];
 
       std::byte* const to = out_.at(token, rows.begin);
       const void* const from =
@@ -131,7 +136,8 @@ class TernaryLoops {
   const Walk walk_;
   const Scratch scratch_;
   const std::size_t stage_stride_;
-  const std::size_t scale_at_;  // in a prepared token
+  const std::size_t outliers_at_;  // in a prepared token, just after its scale
+  const bool has_outliers_;
 };
 
 template <class Walk>

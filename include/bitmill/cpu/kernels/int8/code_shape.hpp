@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "bitmill/cpu/kernels/outliers.hpp"
 #include "bitmill/formats/layout.hpp"
 #include "bitmill/formats/rounding.hpp"
 
@@ -12,8 +13,6 @@ namespace bitmill::detail {
 
 /// A quad is four consecutive k: one 32-bit lane of codes.
 inline constexpr std::size_t quad_weights = 4;
-
-inline constexpr int max_activation = 127;
 
 /// How an instruction set adds up the products of a quad.
 enum class Dots {

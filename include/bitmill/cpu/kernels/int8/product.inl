@@ -77,12 +77,11 @@ inline constexpr CodeShape shape_for = [] {
   return shape;
 }();
 
-/// A panel whose codes have their group's scale folded in. See CodeShape.
-template <Format F, Storage S>
-void decode_folded(const MicroPanel& source, std::byte* panel) {
+/// Folds each group's scale into the codes of a panel. See CodeShape.
+template <Format F>
+void fold_scales(const MicroPanel& source, std::byte* panel) {
   constexpr CodeShape shape = shape_for<F>;
   constexpr std::size_t quads = shape.group / quad_weights;
-  decode_codes<F, S>(source, panel);
   auto* block = reinterpret_cast<CodeBlock<panel_shape<F>>*>(panel);
   for (std::size_t i = 0; i < source.cols / shape.weights * panel_vectors; ++i, ++block) {
     for (std::size_t group = 0; group < shape.groups(); ++group) {
@@ -99,6 +98,61 @@ void decode_folded(const MicroPanel& source, std::byte* panel) {
   }
 }
 
+constexpr std::size_t fused_rows(Storage storage) {
+  return storage == Storage::plain ? lanes : most_bundle_streams * bundle_rows;
+}
+
+/// Saves the decoded weights that outliers will meet, for one vector of rows.
+template <Format F, Storage S>
+class Saver {
+ public:
+  BITMILL_INLINE Saver(const MicroPanel& source, std::size_t first_row)
+      : wanted_(source.wanted), saved_(source.saved), vector_(first_row / lanes) {}
+
+  /// From the lowest, a bit for each strip of the block.
+  BITMILL_INLINE std::uint32_t wanted_of(std::size_t block) const {
+    return wanted_ >> (block * strips % 32) & ((1U << strips) - 1);
+  }
+
+  /// An interleave of 8 mixes the columns of two strips.
+  static BITMILL_INLINE bool is_wanted(std::uint32_t wanted, std::size_t k) {
+    return (layout_of<F>.interleave > 4 ? wanted >> (k / 32 * 2) & 3 : wanted >> (k / 16) & 1) != 0;
+  }
+
+  BITMILL_INLINE void save(std::size_t block, std::size_t k, const Strip& strip,
+                           Words group_scale) const {
+    CodeBlock<shape>& to = part_at(block * parts + k / shape.weights);
+    to.codes(k % shape.weights, strip);
+    if constexpr (shape.group != 0)
+      to.words[shape.quads() + k % shape.weights / shape.group] = group_scale;
+  }
+
+  BITMILL_INLINE void save(std::size_t block, const BlockFactors<shape_for<F>>& factors) const {
+    constexpr std::size_t pairs = shape.minimums() / 2;
+    BITMILL_UNROLL
+    for (std::size_t part = 0; part < parts; ++part) {
+      CodeBlock<shape>& to = part_at(block * parts + part);
+      to.scale(factors.factors[0]);
+      if constexpr (shape.offset) to.offset(factors.factors[1]);
+      BITMILL_UNROLL
+      for (std::size_t i = 0; i != pairs; ++i) to.minimum_pairs[i] = factors.minimum_pairs[i];
+    }
+  }
+
+ private:
+  static constexpr CodeShape shape = panel_shape<F>;
+  static constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
+  static constexpr std::size_t strips = layout_of<F>.weights / 16;
+
+  BITMILL_INLINE CodeBlock<shape>& part_at(std::size_t index) const {
+    return reinterpret_cast<CodeBlock<shape>*>(saved_)[index * (fused_rows(S) / lanes) + vector_];
+  }
+
+  std::uint32_t wanted_;
+  std::byte* saved_;
+  std::size_t vector_;
+};
+
 /// The sink that multiplies one block's codes as they are decoded.
 template <Format F, Storage S, std::size_t Tokens>
 struct MultiplyingSink : BlockFactors<shape_for<F>> {
@@ -106,15 +160,17 @@ struct MultiplyingSink : BlockFactors<shape_for<F>> {
   static constexpr std::size_t parts = layout_of<F>.weights / shape.weights;
 
   const BlockReader<F, S>& reader;
+  const Saver<F, S>& saver;
   std::size_t block;
+  std::uint32_t wanted;
   std::size_t strips_done = 0;
   const ActivationBlock<shape>* x[Tokens];
   Floats* row_sums;
   BlockSum<shape, 1> sums[Tokens];
 
-  BITMILL_INLINE MultiplyingSink(const BlockReader<F, S>& from, std::size_t index,
-                                 const std::byte* const* tokens, Floats* to)
-      : reader(from), block(index), row_sums(to) {
+  BITMILL_INLINE MultiplyingSink(const BlockReader<F, S>& from, const Saver<F, S>& aside,
+                                 std::size_t index, const std::byte* const* tokens, Floats* to)
+      : reader(from), saver(aside), block(index), wanted(aside.wanted_of(index)), row_sums(to) {
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
       x[t] = reinterpret_cast<const ActivationBlock<shape>*>(tokens[t]) + block * parts;
@@ -127,6 +183,8 @@ struct MultiplyingSink : BlockFactors<shape_for<F>> {
       if (reader.early != 0) reader.prefetch_for(block, strips_done, reader.early);
     }
     if constexpr (prefetches_by_strip<F, S>) reader.prefetch_for(block, strips_done++);
+    if (saver.is_wanted(wanted, k)) [[unlikely]]
+      saver.save(block, k, strip, group_scale);
     if (parts != 1 && k != 0 && k % shape.weights == 0) {
       finish();
       BITMILL_UNROLL
@@ -151,22 +209,22 @@ struct MultiplyingSink : BlockFactors<shape_for<F>> {
   }
 };
 
-constexpr std::size_t fused_rows(Storage storage) {
-  return storage == Storage::plain ? lanes : most_bundle_streams * bundle_rows;
-}
-
 /// Adds some blocks of a vector of rows, times some tokens, to their sums.
 template <Format F, Storage S, std::size_t Tokens>
-BITMILL_INLINE void multiply_blocks(const BlockReader<F, S>& reader, Range blocks,
+BITMILL_INLINE void multiply_blocks(const MicroPanel& source, std::size_t first_row, Range blocks,
                                     const std::byte* const* tokens, float* sums) {
+  const BlockReader<F, S> reader(source, first_row);
+  const Saver<F, S> saver(source, first_row);
   Floats row_sums[Tokens];
   BITMILL_UNROLL
   for (std::size_t t = 0; t < Tokens; ++t) row_sums[t] = load_floats(sums + t * fused_rows(S));
   for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
     if constexpr (S == Storage::plain && !prefetches_by_strip<F, S>) reader.prefetch_for(block);
-    MultiplyingSink<F, S, Tokens> sink(reader, block, tokens, row_sums);
+    MultiplyingSink<F, S, Tokens> sink(reader, saver, block, tokens, row_sums);
     reader.decode(block, sink);
     sink.finish();
+    if (sink.wanted != 0) [[unlikely]]
+      saver.save(block, sink);
   }
   BITMILL_UNROLL
   for (std::size_t t = 0; t < Tokens; ++t) store_floats(sums + t * fused_rows(S), row_sums[t]);
@@ -181,13 +239,14 @@ void multiply_codes_fused(const MicroPanel& columns, const std::byte* /*panel*/,
   const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
   const Range all{0, source.cols / layout_of<F>.weights};
   if constexpr (S == Storage::plain) {
-    (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(source, 0), all, x.data(), sums);
+    (multiply_blocks<F, S, Tokens>)(source, 0, all, x.data(), sums);
   } else {
     constexpr std::size_t bytes = stored_layout<F, S>.bytes;
     constexpr std::size_t turn = (std::max)(std::size_t{1}, (Tokens == 1 ? 72 : 144) / bytes);
     constexpr std::size_t share = turn * bytes * lanes / most_bundle_streams;
-    std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(source.first_row) + source.lookahead +
-                           turn * bytes * bundle_rows / 2;
+    std::uintptr_t ahead =
+        reinterpret_cast<std::uintptr_t>(source.first_row) + source.lookahead +
+        (source.first_col / layout_of<F>.weights * 2 + turn) * bytes * bundle_rows / 2;
     for (std::size_t first = 0; first < all.end; first += turn) {
       for (std::size_t row = 0; row < source.rows * bundle_rows; row += lanes, ahead += share) {
         if constexpr (!prefetches_by_strip<F, S>) {
@@ -195,8 +254,7 @@ void multiply_codes_fused(const MicroPanel& columns, const std::byte* /*panel*/,
           for (std::size_t i = 0; i < most_bundle_streams; ++i)
             prefetch<share>(ahead + i * source.row_distance);
         }
-        (multiply_blocks<F, S, Tokens>)(BlockReader<F, S>(source, row), all.piece(first, turn),
-                                        x.data(), sums + row);
+        (multiply_blocks<F, S, Tokens>)(source, row, all.piece(first, turn), x.data(), sums + row);
       }
     }
   }

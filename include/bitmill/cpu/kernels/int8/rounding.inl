@@ -26,11 +26,11 @@ BITMILL_INLINE void round_to_bytes(const std::byte* x, float inverse, std::uint3
 /// The bits of the largest magnitude; a NaN is larger than any number.
 BITMILL_INLINE std::uint32_t largest_magnitude(const std::byte* x, std::size_t cols) {
   Words most = splat(0U);
-  std::size_t k = 0;
-  for (; k + lanes <= cols; k += lanes)
+  const std::size_t whole = cols - cols % lanes;
+  for (std::size_t k = 0; k < whole; k += lanes)
     most = max_int(most, as_words(load_floats(x + k * sizeof(float))) & splat(~float_sign));
   std::uint32_t largest = max_lane(most);
-  for (; k < cols; ++k)
+  for (std::size_t k = whole; k < cols; ++k)
     largest = (std::max)(largest, magnitude_bits(read<float>(x + k * sizeof(float))));
   return largest;
 }
@@ -45,6 +45,32 @@ BITMILL_INLINE float round_block(const std::byte* x, std::uint32_t* codes) {
     round_to_bytes<Count>(x, rounding.inverse, codes);
   }
   return rounding.scale;
+}
+
+/// A block as find_outliers sees it.
+template <std::size_t Count>
+struct RoundedBlock {
+  const std::byte* x;
+  std::uint32_t* codes;
+
+  BITMILL_INLINE std::uint32_t code_sum() const { return sum_code_magnitudes<Count>(codes); }
+  BITMILL_INLINE std::size_t count_above(std::uint32_t limit) const {
+    return count_magnitudes_above<Count>(x, limit);
+  }
+  BITMILL_INLINE float round_within(std::uint32_t limit) const {
+    const auto kept = kept_within<Count>(x, limit);
+    return round_block<Count>(reinterpret_cast<const std::byte*>(kept.data()), codes);
+  }
+};
+
+/// For a block that has been rounded whole. Returns its new scale.
+template <std::size_t Count>
+BITMILL_NOINLINE float set_outliers_apart(RoundedBlock<Count> block, float scale,
+                                          std::size_t first_col, TokenOutliers& list) {
+  const std::uint32_t limit = find_outliers(block, Count, scale);
+  for (std::size_t k = 0; limit != float_infinity && k < Count; k += word_trits)
+    list_outliers(block.x + k * sizeof(float), first_col + k, limit, list);
+  return scale;
 }
 
 /// Puts a block's codes in the order in which the weights' codes come.
@@ -118,10 +144,17 @@ void round_blocks(const TokenSource& source, std::size_t cols, std::byte* token)
   using Block = ActivationBlock<S>;
   TokenSource x = source;
   auto* block = reinterpret_cast<Block*>(token);
+  auto* const outliers = x.activations == Activations::int8_outliers
+                             ? reinterpret_cast<TokenOutliers*>(block + cols / S.weights)
+                             : nullptr;
+  if (outliers) outliers->count = 0;
   for (std::size_t k = 0; k < cols; k += S.weights, ++block) {
     std::uint32_t* words = block->words;
     if (x.rounded == nullptr) {
-      block->scale = round_block<S.weights>(x.floats + k * sizeof(float), words);
+      const RoundedBlock<S.weights> rounded{x.floats + k * sizeof(float), words};
+      block->scale = round_block<S.weights>(rounded.x, words);
+      if (outliers && may_hold_outliers(rounded.code_sum(), S.weights))
+        block->scale = set_outliers_apart(rounded, block->scale, k, *outliers);
     } else {
       std::memcpy(words, x.rounded, S.weights);
       x.rounded += x.rounded_block_bytes;
@@ -146,5 +179,9 @@ void round_blocks(const TokenSource& source, std::size_t cols, std::byte* token)
       words[Block::sums_at(0)] =
           std::bit_cast<std::uint32_t>(static_cast<float>(sum_codes<S.quads()>(words)));
     }
+  }
+  if (outliers && x.rounded) {
+    for (const Outlier outlier : reinterpret_cast<const TokenOutliers*>(x.rounded)->all())
+      outliers->add(outlier);
   }
 }

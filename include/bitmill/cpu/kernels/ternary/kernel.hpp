@@ -106,7 +106,7 @@ inline constexpr std::size_t max_token_block = 64;
 
 /// How many tokens share a 32-bit lane of a table.
 constexpr std::size_t table_fields(Activations activations) {
-  return activations == Activations::f32 ? 1 : activations == Activations::int8 ? 2 : 3;
+  return activations == Activations::f32 ? 1 : activations == Activations::ternary ? 3 : 2;
 }
 
 /// The same from tables, for a block of tokens given from the first word. The panel takes four
@@ -115,6 +115,10 @@ constexpr std::size_t table_fields(Activations activations) {
 using MultiplyTables = void(const TritBlock& w, const std::byte* const* tokens, std::byte* panel,
                             float* sums);
 
+/// Adds a token's outliers, times their trits, to its `values` for the rows of a bundle.
+using AddTritOutliers = void(const TokenOutliers& outliers, const TritMatrix& w, std::size_t bundle,
+                             float* values);
+
 /// Writes `cols` columns of `lanes` rows to `columns`, which is [col][width].
 using Transpose = void(const std::byte* const* rows, std::size_t cols, std::size_t width,
                        float* columns);
@@ -122,6 +126,7 @@ using Transpose = void(const std::byte* const* rows, std::size_t cols, std::size
 /// The kernel of one TernaryKernel policy, for one instruction set and one kind of activations.
 struct TritKernel {
   TokenLayout x;  ///< Its blocks are 32 floats, a ByteWord or a BitWord.
+  AddTritOutliers* add_outliers = nullptr;
 
   // As in BlockKernel.
   Tiles<MultiplyTrits> fused{};

@@ -33,6 +33,7 @@ constexpr TritKernel make_trit_kernels(std::index_sequence<T...>) {
 template <bool Integers, std::size_t... V>
 constexpr TritKernel make_list_kernels(std::index_sequence<V...>) {
   return {.x = Integers ? trit_words_layout<ByteWord> : trit_floats_layout,
+          .add_outliers = add_trit_outliers,
           .lanes = lanes,
           .transpose_sums = transpose_floats,
           .from_lists = {bundle_rows, {V...}, {multiply_lists<V, Integers>...}},
@@ -46,6 +47,7 @@ constexpr TritKernel make_table_kernels() {
   constexpr std::size_t largest = Kind == Activations::int8 ? max_activation : 1;
   constexpr std::size_t safe_cols = ((std::size_t{1} << (32 / fields - 1)) - 1) / largest;
   return {.x = floats ? trit_floats_layout : trit_words_layout<ByteWord>,
+          .add_outliers = add_trit_outliers,
           .lanes = lanes,
           .transpose_sums = transpose_floats,
           .from_tables = multiply_tables<std::conditional_t<floats, Floats, Words>, fields>,
@@ -63,9 +65,9 @@ const TritKernel& dotless_trit_kernels([[maybe_unused]] Activations activations)
     static constexpr TritKernel floats = make_table_kernels<Activations::f32>();
     static constexpr TritKernel bytes = make_table_kernels<Activations::int8>();
     static constexpr TritKernel trits = make_table_kernels<Activations::ternary>();
-    return activations == Activations::f32    ? floats
-           : activations == Activations::int8 ? bytes
-                                              : trits;
+    return activations == Activations::f32       ? floats
+           : activations == Activations::ternary ? trits
+                                                 : bytes;
   } else if constexpr (Kernel == TernaryKernel::index_lists) {
     static constexpr TritKernel floats = make_list_kernels<false>(ListTiles());
     static constexpr TritKernel bytes = make_list_kernels<true>(ListTiles());
