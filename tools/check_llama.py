@@ -1,10 +1,11 @@
-"""Check the llama.cpp plug-in: that it ran every product, and that perplexity stays within 0.5%.
+"""Check the llama.cpp plug-in: that it ran every product, and that perplexity stays within 0.3%.
 
     python3 tools/check_llama.py --llama-bin build/llama/bin --plugin libbitmill_ggml.so \\
         --text some.txt models/gpt2-Q4_K_M.gguf models/gpt2-IQ2_XS.gguf
 
-Each model goes through llama-perplexity twice, without the plug-in and with it. A plug-in that is
-bypassed gives the right perplexity too, so its count of products is held to the model's matrices.
+Each model goes through llama-perplexity three times: with the plug-in, with the plug-in and
+unrounded activations, and with ggml alone. A plug-in that is bypassed gives a plausible perplexity
+too, so its count of products is held to the model's matrices.
 """
 
 import argparse
@@ -18,7 +19,8 @@ from gguf.gguf_reader import GGUFReader
 
 from llama_cpp_programs import add_folder_argument, find_program, run
 
-TOLERANCE = 0.005
+TOLERANCE = 0.003  # from the unrounded run
+ABOVE_GGML = 0.005  # which rounds, and may be far worse
 PERPLEXITY = re.compile(r"Final estimate: PPL = ([0-9.]+)")
 CHUNKS = re.compile(r"calculating perplexity over (\d+) chunks")
 REPORT = re.compile(
@@ -59,7 +61,8 @@ def check(program: str, model: Path, arguments: argparse.Namespace) -> list[str]
     """Print the model's row of the table, and return what is wrong with it."""
 
     def evaluate(**variables: str) -> str:
-        inherited = {key: value for key, value in os.environ.items() if key != "GGML_BACKEND_PATH"}
+        settings = ("GGML_BACKEND_PATH", "BITMILL_ACTIVATIONS")
+        inherited = {key: value for key, value in os.environ.items() if key not in settings}
         return run(
             program,
             *("--model", model),
@@ -73,15 +76,18 @@ def check(program: str, model: Path, arguments: argparse.Namespace) -> list[str]
             environment=inherited | variables,
         )
 
-    log = evaluate(GGML_BACKEND_PATH=str(arguments.plugin.resolve()))
+    plugin = str(arguments.plugin.resolve())
+    log = evaluate(GGML_BACKEND_PATH=plugin)
     ran = Products(*map(int, search(REPORT, log).groups()))
     least = least_products(model, passes=int(search(CHUNKS, log)[1]))
     ours = float(search(PERPLEXITY, log)[1])
     stock = float(search(PERPLEXITY, evaluate())[1])
-    change = ours / stock - 1
+    log = evaluate(GGML_BACKEND_PATH=plugin, BITMILL_ACTIVATIONS="f32")
+    unrounded = float(search(PERPLEXITY, log)[1])
+    change = ours / unrounded - 1
     print(
-        f"| {model.stem} | {stock:.4f} | {ours:.4f} | {change:+.2%} "
-        f"| {ran.packed} | {ran.packed_experts} |",
+        f"| {model.stem} | {unrounded:.4f} | {ours:.4f}, {change:+.2%} "
+        f"| {stock:.4f}, {stock / unrounded - 1:+.2%} | {ran.packed} | {ran.packed_experts} |",
         flush=True,
     )
 
@@ -96,6 +102,8 @@ def check(program: str, model: Path, arguments: argparse.Namespace) -> list[str]
     ]
     if abs(change) > TOLERANCE:
         faults.append(f"perplexity moved by {change:+.2%}; the limit is {TOLERANCE:.1%}")
+    if ours / stock - 1 > ABOVE_GGML:
+        faults.append(f"perplexity is more than {ABOVE_GGML:.1%} above that of ggml alone")
     return [f"error: {model.name}: {fault}" for fault in faults]
 
 
@@ -115,7 +123,7 @@ def main() -> None:
             parser.error(f"{path} is not a file")
     program = find_program("llama-perplexity", arguments.llama_bin)
 
-    print("| Model | Stock | Plug-in | Change | `mul_mat` | `mul_mat_id` |")
+    print("| Model | Unrounded | Plug-in | ggml alone | `mul_mat` | `mul_mat_id` |")
     print("|---|---|---|---|---|---|")
     faults = [fault for model in arguments.models for fault in check(program, model, arguments)]
     if faults:

@@ -22,8 +22,7 @@ if(NOT version MATCHES "^[0-9]+\\.[0-9]+\\.[0-9]+$")
   message(FATAL_ERROR "${ggml}/CMakeLists.txt states no version of ggml")
 endif()
 
-add_library(bitmill_ggml MODULE buffer.cpp operations.cpp packed_tensor.cpp plugin.cpp product.cpp
-                                softmax.cpp)
+add_library(bitmill_ggml MODULE buffer.cpp operations.cpp packed_tensor.cpp plugin.cpp product.cpp)
 target_include_directories(bitmill_ggml SYSTEM PRIVATE ${ggml}/include ${ggml}/src)
 target_compile_definitions(bitmill_ggml PRIVATE BITMILL_GGML_VERSION="${version}")
 target_compile_options(bitmill_ggml PRIVATE -O2) # like the kernels, whatever the build type

@@ -6,7 +6,6 @@
 #include <iterator>
 
 #include "product.hpp"
-#include "softmax.hpp"
 
 // ggml defines these in its CPU library, whose symbols a plug-in cannot count on seeing: llama.cpp
 // may have loaded that library privately too.
@@ -60,19 +59,11 @@ bool is_asking_where_to_put(const ggml_tensor* tensor) {
          tensor->buffer->size == 0 && tensor->buffer->usage != GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
 }
 
-bool may_stay_unrounded(const ggml_tensor& node) {
-  return settings.activations == Activations::automatic && feeds_softmax(node);
-}
-
-/// ggml asks before X has its values, so this is enough whichever way they decide.
-Result<std::size_t> workspace_bytes(const ggml_tensor& node, int threads) {
-  const auto bytes_for = [&](Activations activations) {
-    return Product(node, activations).workspace_bytes(static_cast<unsigned>(threads));
-  };
-  auto bytes = bytes_for(settings.activations);
-  if (!bytes.ok() || !may_stay_unrounded(node)) return bytes;
-  auto unrounded = bytes_for(Activations::f32);
-  return !unrounded.ok() || *unrounded > *bytes ? unrounded : bytes;
+/// A graph may say that X must keep more than 8 bits.
+Product product_of(const ggml_tensor& node) {
+  const ggml_prec least = ggml_prec_get_src(&node, 1);
+  const bool unrounded = least != GGML_PREC_UNDEFINED && least < GGML_PREC_Q8;
+  return {node, unrounded ? Activations::f32 : settings.activations};
 }
 
 class Operations final : public ggml::cpu::extra_buffer_type, ggml::cpu::tensor_traits {
@@ -91,7 +82,7 @@ class Operations final : public ggml::cpu::extra_buffer_type, ggml::cpu::tensor_
 
   bool work_size(int threads, const ggml_tensor* node, std::size_t& size) override {
     if (!Product::suits(*node)) return false;
-    const auto bytes = workspace_bytes(*node, threads);
+    const auto bytes = product_of(*node).workspace_bytes(static_cast<unsigned>(threads));
     if (bytes.ok()) size = *bytes;
     return bytes.ok();
   }
@@ -108,10 +99,10 @@ class Operations final : public ggml::cpu::extra_buffer_type, ggml::cpu::tensor_
   }
 
   static bool multiply(const ggml_compute_params& params, const ggml_tensor& node) {
+    const Product product = product_of(node);
     // What work_size declined is ggml's, which every thread finds before any waits for another.
-    if (!reads_packed(node) && !workspace_bytes(node, params.nth).ok()) return false;
-    const bool unrounded = may_stay_unrounded(node) && rounding_would_blur(node);
-    const Product product(node, unrounded ? Activations::f32 : settings.activations);
+    if (!reads_packed(node) && !product.workspace_bytes(static_cast<unsigned>(params.nth)).ok())
+      return false;
     require(product.run(params), node);
     auto& packed = node.op == GGML_OP_MUL_MAT ? counts.packed : counts.packed_experts;
     if (params.ith == 0) ++(product.is_packed() ? packed : counts.in_place);

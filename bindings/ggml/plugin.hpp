@@ -15,7 +15,7 @@ namespace bitmill::plugin {
 /// Set once, while ggml loads the plug-in.
 struct Settings {
   Isa isa = Isa::best;
-  Activations activations = Activations::automatic;  ///< Which is `int8` but for some logits.
+  Activations activations = Activations::automatic;
   PackOptions packing;
   decltype(&ggml_barrier) barrier = nullptr;
 };

@@ -405,21 +405,34 @@ TEST_F(Plugin, RoundsXBeforeQueriesAndKeysUnlessAFewValuesRuleIt) {
   }
 }
 
-TEST_F(Plugin, RoundsXBeforeTheLogitsOnlyWhereThatIsHarmless) {
+TEST_F(Plugin, KeepsOutliersWhateverTheWeightsAreCalled) {
   for (const Home home : {Home::packed, Home::in_place}) {
     const Weights inner(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
     const Weights last(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
     ggml_set_name(last.tensor, "output.weight");
-    const auto scaled_by = [](float scale) -> Build {
-      return [=](ggml_context* c, ggml_tensor* w) {
-        return ggml_mul_mat(c, w, ggml_scale(c, ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 3), scale));
+    // The eighth powers of random values have a few that are far above the rest.
+    const Build spiky = [](ggml_context* c, ggml_tensor* w) {
+      ggml_tensor* x = ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 3);
+      return ggml_mul_mat(c, w, ggml_sqr(c, ggml_sqr(c, ggml_sqr(c, x))));
+    };
+    EXPECT_EQ(compute(last, spiky), compute(inner, spiky));
+    EXPECT_LT(relative_error(compute(inner, spiky), compute(inner, dequantized(spiky))), 3e-3);
+  }
+}
+
+TEST_F(Plugin, LeavesXUnroundedWhereTheGraphAsks) {
+  for (const Home home : {Home::packed, Home::in_place}) {
+    const Weights w(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
+    const auto at_least = [](ggml_prec precision) -> Build {
+      return [=](ggml_context* c, ggml_tensor* weights) {
+        ggml_tensor* y = ggml_mul_mat(c, weights, ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 3));
+        EXPECT_TRUE(ggml_prec_set_src(y, precision, 1));
+        return y;
       };
     };
-    EXPECT_EQ(compute(last, scaled_by(0.01F)), compute(inner, scaled_by(0.01F)));
-
-    const Floats exact = compute(last, dequantized(scaled_by(10)));
-    EXPECT_LT(relative_error(compute(last, scaled_by(10)), exact), 1e-5);
-    EXPECT_GT(relative_error(compute(inner, scaled_by(10)), exact), 1e-3);
+    const Floats exact = compute(w, dequantized(at_least(GGML_PREC_F32)));
+    EXPECT_LT(relative_error(compute(w, at_least(GGML_PREC_F16)), exact), 1e-5);
+    EXPECT_GT(relative_error(compute(w, at_least(GGML_PREC_Q8)), exact), 1e-3);
   }
 }
 
