@@ -386,37 +386,20 @@ Build dequantized(const Build& build) {
   };
 }
 
-TEST_F(Plugin, RoundsXBeforeQueriesAndKeysUnlessAFewValuesRuleIt) {
-  const Build even = [](ggml_context* c, ggml_tensor* w) {
-    return ggml_mul_mat(c, w, ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 20));
-  };
+TEST_F(Plugin, KeepsOutliersWhateverTheWeightsAreCalled) {
   const Build spiky = [](ggml_context* c, ggml_tensor* w) {
     ggml_tensor* const x = ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 20);
     return ggml_mul_mat(c, w, ggml_exp(c, ggml_scale(c, x, 3)));
   };
-  const Weights inner(GGML_TYPE_Q4_K, {k, 48, 1, 1});
-  const Floats exact = compute(inner, dequantized(spiky));
-  EXPECT_GT(relative_error(compute(inner, spiky), exact), 1e-3);
-  for (const char* name : {"blk.0.attn_q.weight", "blk.1.attn_k.weight", "blk.2.attn_qkv.weight"}) {
-    const Weights attention(GGML_TYPE_Q4_K, {k, 48, 1, 1});
-    ggml_set_name(attention.tensor, name);
-    EXPECT_EQ(compute(attention, even), compute(inner, even)) << name;
-    EXPECT_LT(relative_error(compute(attention, spiky), exact), 1e-5) << name;
-  }
-}
-
-TEST_F(Plugin, KeepsOutliersWhateverTheWeightsAreCalled) {
   for (const Home home : {Home::packed, Home::in_place}) {
-    const Weights inner(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
-    const Weights last(GGML_TYPE_Q6_K, {k, 48, 1, 1}, home);
-    ggml_set_name(last.tensor, "output.weight");
-    // The eighth powers of random values have a few that are far above the rest.
-    const Build spiky = [](ggml_context* c, ggml_tensor* w) {
-      ggml_tensor* x = ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 3);
-      return ggml_mul_mat(c, w, ggml_sqr(c, ggml_sqr(c, ggml_sqr(c, x))));
-    };
-    EXPECT_EQ(compute(last, spiky), compute(inner, spiky));
-    EXPECT_LT(relative_error(compute(inner, spiky), compute(inner, dequantized(spiky))), 3e-3);
+    const Weights unnamed(GGML_TYPE_Q4_K, {k, 48, 1, 1}, home);
+    const Floats product = compute(unnamed, spiky);
+    EXPECT_LT(relative_error(product, compute(unnamed, dequantized(spiky))), 2e-3);
+    for (const char* name : {"blk.0.attn_q.weight", "blk.1.attn_qkv.weight", "output.weight"}) {
+      const Weights named(GGML_TYPE_Q4_K, {k, 48, 1, 1}, home);
+      ggml_set_name(named.tensor, name);
+      EXPECT_EQ(compute(named, spiky), product) << name;
+    }
   }
 }
 
