@@ -161,8 +161,9 @@ void try_matmul(Dice& dice) {
   const std::size_t batch = dice.near(1 + dice.below(2)), seq = dice.near(dice.below(20));
   const Floats x = dice.floats(batch, seq, w.cols), y = dice.floats(batch, seq, w.rows);
   const auto kind = static_cast<Activations>(dice.near(dice.below(3)));
-  const bool agree = w.format == F && x.cols == w.cols && y.cols == w.rows && x.batch == y.batch &&
-                     x.seq == y.seq &&
+  const bool same_rows = Wide{x.batch} * x.seq == Wide{y.batch} * y.seq &&
+                         (x.batch == y.batch || std::min(x.batch, y.batch) <= 1);
+  const bool agree = w.format == F && x.cols == w.cols && y.cols == w.rows && same_rows &&
                      (kind == Activations::automatic || kind == Activations::f32 ||
                       kind == Activations::int8 || kind == Activations::int8_outliers);
   Context& context = any_context(dice);
