@@ -60,8 +60,8 @@ BITMILL_INLINE Vector exp_of_minus(Vector a) {
 }
 
 BITMILL_INLINE Vector sigmoid(Vector x) {
-  const Vector small = exp_of_minus(abs(x));
-  return select(x < Vector(0.0F), small, Vector(1.0F)) / (Vector(1.0F) + small);
+  const Vector decay = exp_of_minus(abs(x));
+  return select(x < Vector(0.0F), decay, Vector(1.0F)) / (Vector(1.0F) + decay);
 }
 
 BITMILL_INLINE Vector silu(Vector x) { return times(x, sigmoid(x)); }
