@@ -67,7 +67,8 @@ inline testing::AssertionResult is_product(std::span<const float> y, std::span<c
       }
       volatile float scaled = static_cast<float>(sum) * token.scale;  // rounded, and not fused
       for (std::size_t k = 0; k < token.outliers.size(); ++k) {
-        if (token.outliers[k] != 0) scaled = scaled + token.outliers[k] * w.values[n * w.cols + k];
+        const auto weight = static_cast<float>(w.values[n * w.cols + k]);
+        if (token.outliers[k] != 0) scaled = scaled + token.outliers[k] * weight;
       }
       const float expected = scaled * w.scales[n];
       const double slack = options.activations == Activations::f32 ? tolerance * magnitude : 0;
