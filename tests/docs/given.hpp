@@ -70,11 +70,7 @@ extern const std::size_t tokens, slots;
 }  // namespace epilogues_md
 
 namespace install_md {
-using namespace bitmill;
-extern Context context;
-extern const WeightsView w;
-extern const MatrixView<const float> x;
-extern const MatrixView<float> y;
+using namespace api_md;
 }  // namespace install_md
 
 namespace quantizing_md {

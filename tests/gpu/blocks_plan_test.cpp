@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <bitmill/gpu/dispatch.hpp>
+#include "gpu/extreme_sizes.hpp"
 
 namespace bitmill::gpu::blocks_plan_test {
 namespace {
@@ -57,14 +58,10 @@ void expect_launchable(const Target& target, const Problem& p) {
 }
 
 TEST(BlockPlans, StayWithinWhatTheKernelsWereCompiledFor) {
-  using Sizes = std::array<std::size_t, 3>;
   for (const std::size_t shared : {49'152U, 101'376U, 232'448U}) {
     for (const FormatInfo& info : formats()) {
       if (detail::is_dense(info.format)) continue;
-      for (const auto& [m, n, k] :
-           {Sizes{1, 1, 256}, Sizes{1, max_rows, 256}, Sizes{max_rows, 1, 256},
-            Sizes{2, 3, max_cols}, Sizes{3, 4096, 14336}, Sizes{17, 151669, 2048},
-            Sizes{300, 1000, 8192}}) {
+      for (const auto& [m, n, k] : support::extreme_sizes) {
         SCOPED_TRACE(testing::Message() << info.name << ' ' << m << " x " << n << " x " << k);
         for (const Activations activations : {Activations::int8, Activations::f32})
           expect_launchable({Sm::sm90, 132, shared}, problem(info.format, m, n, k, activations));

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <bitmill/gpu/dispatch.hpp>
+#include "gpu/extreme_sizes.hpp"
 
 namespace bitmill::gpu::halves_plan_test {
 namespace {
@@ -62,16 +63,12 @@ struct Inspector {
 };
 
 TEST(HalfPlans, StayWithinWhatTheKernelsWereCompiledFor) {
-  using Sizes = std::array<std::size_t, 3>;
   for (Target target : {h100, a100}) {
     for (const std::size_t shared : {49'152U, 101'376U, 166'912U}) {
       target.shared_bytes = shared;
       for (const FormatInfo& info : formats()) {
         if (detail::is_dense(info.format)) continue;
-        for (const auto& [m, n, k] :
-             {Sizes{1, 1, 256}, Sizes{1, max_rows, 256}, Sizes{max_rows, 1, 256},
-              Sizes{2, 3, max_cols}, Sizes{3, 4096, 14336}, Sizes{17, 151669, 2048},
-              Sizes{300, 1000, 8192}}) {
+        for (const auto& [m, n, k] : support::extreme_sizes) {
           SCOPED_TRACE(testing::Message() << info.name << ' ' << m << " x " << n << " x " << k);
           const Problem p = problem(info.format, m, n, k);
           Inspector inspector{target, p};
