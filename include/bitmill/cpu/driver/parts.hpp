@@ -108,13 +108,13 @@ struct Output {
  private:
   static BITMILL_INLINE void write_scaled(std::byte* to, std::size_t stride, std::size_t count,
                                           const float* sums, float factor) {
-    using Eight = std::array<float, 8>;
+    using Four = std::array<float, 4>;  // the most that g++ 12 keeps in a register
     std::size_t i = 0;
-    for (; stride == sizeof(float) && i + 8 <= count; i += 8) {
-      auto eight = read<Eight>(sums + i);
+    for (; stride == sizeof(float) && i + 4 <= count; i += 4) {
+      auto four = read<Four>(sums + i);
       BITMILL_UNROLL
-      for (float& sum : eight) sum *= factor;
-      detail::write(to + i * sizeof(float), eight);
+      for (float& sum : four) sum *= factor;
+      detail::write(to + i * sizeof(float), four);
     }
     for (; i < count; ++i) detail::write(to + i * stride, sums[i] * factor);
   }

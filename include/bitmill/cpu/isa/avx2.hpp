@@ -9,6 +9,7 @@ namespace BITMILL_DETAIL::avx2 {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
+inline constexpr bool has_short_dots = false;
 struct FusedTiles {
   using Dear = std::index_sequence<1>;
   using Codebook = Dear;
@@ -53,6 +54,7 @@ BITMILL_INLINE Words operator>>(Words a, int count) { return {_mm256_srli_epi32(
 BITMILL_INLINE Words shift_right_signed(Words a, int count) {
   return {_mm256_srai_epi32(a.v, count)};
 }
+BITMILL_INLINE Words multiply_ints(Words a, Words b) { return {_mm256_mullo_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words max_int(Words a, Words b) { return {_mm256_max_epi32(a.v, b.v)}; }
 
 BITMILL_INLINE std::uint32_t max_lane(Words a) {
@@ -101,6 +103,7 @@ BITMILL_INLINE Words dot_pairs(Words a, Words b) { return {_mm256_maddubs_epi16(
 BITMILL_INLINE Words add_pairs(Words a, Words b) {
   return pinned(Words{_mm256_add_epi16(a.v, b.v)});
 }
+BITMILL_INLINE Words raise_low_bytes(Words a) { return {_mm256_slli_epi16(a.v, 8)}; }
 BITMILL_INLINE Words widen_pairs(Words a, Words b) { return {_mm256_madd_epi16(a.v, b.v)}; }
 
 /// The sign moves to b, which is never -128; a's -128 becomes an unsigned 128.

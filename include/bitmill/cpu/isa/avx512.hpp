@@ -11,6 +11,7 @@ namespace BITMILL_DETAIL::avx512 {
 
 inline constexpr std::size_t lanes = 16;
 inline constexpr std::size_t panel_vectors = 2;
+inline constexpr bool has_short_dots = true;
 struct FusedTiles {
   using Dear = std::index_sequence<1>;
   using Codebook = Dear;
@@ -50,6 +51,7 @@ BITMILL_INLINE Words operator|(Words a, Words b) { return {_mm512_or_si512(a.v, 
 BITMILL_INLINE Words operator^(Words a, Words b) { return {_mm512_xor_si512(a.v, b.v)}; }
 BITMILL_INLINE Words operator+(Words a, Words b) { return {_mm512_add_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words operator-(Words a, Words b) { return {_mm512_sub_epi32(a.v, b.v)}; }
+BITMILL_INLINE Words multiply_ints(Words a, Words b) { return {_mm512_mullo_epi32(a.v, b.v)}; }
 BITMILL_INLINE Words max_int(Words a, Words b) { return {_mm512_max_epi32(a.v, b.v)}; }
 BITMILL_INLINE std::uint32_t max_lane(Words a) {
   return static_cast<std::uint32_t>(_mm512_reduce_max_epi32(a.v));
@@ -106,6 +108,7 @@ BITMILL_INLINE Words dot_pairs(Words a, Words b) { return {_mm512_maddubs_epi16(
 BITMILL_INLINE Words add_pairs(Words a, Words b) {
   return pinned(Words{_mm512_add_epi16(a.v, b.v)});
 }
+BITMILL_INLINE Words raise_low_bytes(Words a) { return {_mm512_slli_epi16(a.v, 8)}; }
 BITMILL_INLINE Words widen_pairs(Words a, Words b) { return {_mm512_madd_epi16(a.v, b.v)}; }
 
 /// The sign moves to b, which is never -128; a's -128 becomes an unsigned 128.
@@ -243,6 +246,16 @@ BITMILL_INLINE Words xor3(Words a, Words b, Words c) {
 }
 BITMILL_INLINE Words majority(Words a, Words b, Words c) {
   return {_mm512_ternarylogic_epi32(a.v, b.v, c.v, 0xE8)};
+}
+
+/// Three operations, of which none overwrites an operand that is needed again. The ones change
+/// exactly where the product is zero, so the last operation can tell those places from them.
+BITMILL_INLINE Words add_trit_products(Words& ones, Words w_zero, Words w_plus, Words x_zero,
+                                       Words x_minus) {
+  const __m512i before = ones.v;
+  const Words flipped = xor3(x_minus, w_plus, ones);
+  ones.v = _mm512_ternarylogic_epi32(x_zero.v, w_zero.v, before, 0x56);  // (a | b) ^ c
+  return {_mm512_ternarylogic_epi32(flipped.v, ones.v, before, 0x3A)};   // b == c ? a ^ c : c
 }
 
 BITMILL_INLINE Words count_bits(Words a) {

@@ -41,8 +41,6 @@ BITMILL_INLINE Words dot_shorts(Words total, Words a, Words b) {
 }
 #endif
 
-BITMILL_INLINE Words multiply_ints(Words a, Words b) { return {_mm512_mullo_epi32(a.v, b.v)}; }
-
 // clang-format off
 #include "bitmill/cpu/kernels/int8/quad_dots.inl"
 #include "bitmill/cpu/kernels/dot_kernels.inl"

@@ -12,6 +12,7 @@ namespace BITMILL_DETAIL::neon {
 
 inline constexpr std::size_t lanes = 8;
 inline constexpr std::size_t panel_vectors = 2;
+inline constexpr bool has_short_dots = false;
 struct FusedTiles {
   using Dear = std::index_sequence<1>;
   using Codebook = Dear;

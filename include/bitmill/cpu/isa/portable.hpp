@@ -23,6 +23,7 @@ using Batch = xsimd::batch<T, Arch>;
 
 inline constexpr std::size_t lanes = Batch<float>::size;
 inline constexpr std::size_t panel_vectors = bundle_rows / lanes;
+inline constexpr bool has_short_dots = false;
 struct FusedTiles {
   using Dear = std::index_sequence<>;
   using Codebook = Dear;

@@ -77,6 +77,10 @@ constexpr BlockKernel make_int8_kernels(std::index_sequence<T...>) {
   constexpr CodeShape shape = [] {
     CodeShape in_panel = shape_for<F>;
     if (Dot::kind == Dots::unsigned_quads) in_panel.signed_codes = false;
+    if (in_panel.widens) {
+      in_panel.dots = Dots::shorts;
+      in_panel.run = shape_of(layout_of<F>, Dots::shorts).run;
+    }
     return in_panel;
   }();
   if constexpr (shape.signed_codes != shape_for<F>.signed_codes) set.arrange = bias_codes<shape>;

@@ -3,6 +3,7 @@
 // Beyond the operations of formats/scalar_ops.hpp, that header defines
 //
 //   panel_vectors                                      vectors of rows in a tile
+//   has_short_dots                                     whether it suits int8/short_dots.inl
 //   ColumnTiles, DotTiles                              the counts of tokens to compile each kernel
 //                                                      for, from 1 to what fills the registers
 //   load_floats(from), store_floats(to, floats)        at any alignment
@@ -24,6 +25,7 @@
 #include "bitmill/cpu/kernels/int8/outlier_search.inl"
 #include "bitmill/cpu/kernels/int8/rounding.inl"
 #include "bitmill/cpu/kernels/int8/code_panel.inl"
+#include "bitmill/cpu/kernels/int8/short_dots.inl"
 #include "bitmill/cpu/kernels/float/dequantized_blocks.inl"
 #include "bitmill/cpu/kernels/int8/outlier_product.inl"
 #include "bitmill/cpu/kernels/float/float_weights.inl"

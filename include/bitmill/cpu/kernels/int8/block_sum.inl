@@ -9,6 +9,7 @@ template <CodeShape S, std::size_t Vectors, bool Folded = false>
 class BlockSum {
  public:
   using Token = ActivationBlock<S>;
+  using Sums = std::conditional_t<S.dots == Dots::shorts, ShortDot<S>, Dot>;
   static constexpr bool one_run = Folded || S.runs() == 1;
   static constexpr bool scales_apart = !one_run && S.narrow != Narrow::never;
 
@@ -25,7 +26,7 @@ class BlockSum {
     constexpr std::size_t run_weights = Run * quad_weights;
     const std::size_t within = (k + i * quad_weights) % run_weights;
     if (!one_run && within == 0) start_run<Run>(x, k / run_weights + i / Run);
-    sums_ = Dot::add<S.signed_codes, Vectors>(sums_, codes, skip_bytes(x.words, k), i);
+    sums_ = Sums::template add<S.signed_codes, Vectors>(sums_, codes, skip_bytes(x.words, k), i);
     if (!one_run && !scales_apart && within + quad_weights == run_weights)
       add_run(sums_, group_scale);
   }
@@ -55,13 +56,13 @@ class BlockSum {
       total_ =
           as_words(fma(to_floats(Dot::total(sums)), as_floats(group_scale), as_floats(total_)));
     } else {
-      total_ = Dot::add_scaled(total_, sums, group_scale);
+      total_ = Sums::add_scaled(total_, sums, group_scale);
     }
   }
 
   /// Adds the block to the running sum of the row.
   BITMILL_INLINE Floats finish(const Token& x, const BlockFactors<S>& w, Floats sum) const {
-    const Words total = one_run ? Dot::total(sums_) : total_;
+    const Words total = one_run ? Sums::total(sums_) : total_;
     Floats block = (S.float_groups ? as_floats(total) : to_floats(total)) * w.factors[0];
     if constexpr (S.offset) block = fma(offset_sum(x, w), w.factors[1], block);
     return fma(block, splat(x.scale), sum);
@@ -102,7 +103,8 @@ BITMILL_INLINE bool are_safe(const ActivationBlock<S>* const (&x)[Tokens]) {
 /// Folding pays only where no panel is made for just a few tokens.
 template <Format F>
 inline constexpr CodeShape shape_for = [] {
-  const CodeShape shape = shape_of(layout_of<F>, Dot::kind);
+  CodeShape shape = shape_of(layout_of<F>, Dot::kind);
+  shape.widens = has_short_dots && Dot::kind == Dots::pairs && shape.signed_codes;
   if constexpr (wide_dots && requires { Policy<F>::group_scales; })
     return folded_if_it_fits(shape, layout_of<F>, Policy<F>::group_scales);
   return shape;

@@ -14,7 +14,6 @@
 #include "bitmill/cpu/kernels/ternary/tokens.inl"
 #include "bitmill/cpu/kernels/ternary/panels.inl"
 #include "bitmill/cpu/kernels/ternary/floats.inl"
-#include "bitmill/cpu/kernels/ternary/bit_counter.inl"
 #include "bitmill/cpu/kernels/ternary/popcount.inl"
 #include "bitmill/cpu/kernels/ternary/lists.inl"
 #include "bitmill/cpu/kernels/ternary/tables.inl"
@@ -59,7 +58,7 @@ constexpr TritKernel make_table_kernels() {
 template <TernaryKernel Kernel>
 const TritKernel& dotless_trit_kernels([[maybe_unused]] Activations activations) {
   if constexpr (Kernel == TernaryKernel::popcount) {
-    static constexpr TritKernel bits = make_bit_kernels<Later<ByteCounts, Kernel>>(BitTiles());
+    static constexpr TritKernel bits = make_bit_kernels(Later<BitTiles, Kernel>());
     return bits;
   } else if constexpr (Kernel == TernaryKernel::tables) {
     static constexpr TritKernel floats = make_table_kernels<Activations::f32>();

@@ -25,13 +25,14 @@ struct BitCell {
   Words plus[bundle_vectors];
 };
 
-inline void decode_bits(const CellList& cells, std::byte* panel) {
+template <bool Prefetches>
+void decode_bits(const CellList& cells, std::byte* panel) {
   const CellList bundle = cells;
   auto* out = reinterpret_cast<BitCell*>(panel);
   const Words low = splat(0x55555555U);
   for (std::size_t visit = 0; visit < bundle.count; ++visit) {
     const Cell& cell = cell_at(bundle, visit);
-    prefetch_for(bundle, visit);  // counting has no slots to spare for it
+    if constexpr (Prefetches) prefetch_for(bundle, visit);
     BITMILL_UNROLL
     for (std::size_t v = 0; v < bundle_vectors; ++v) {
       // Swaps the first half's high bits with the second's low ones.

@@ -11,8 +11,11 @@ template <class Word>
 BITMILL_FLATTEN float threshold_token(const std::byte* x, std::size_t cols, float threshold,
                                       std::byte* to) {
   auto* const token = reinterpret_cast<Word*>(to);
-  return ternarize(x, cols, threshold,
-                   [token](std::size_t word, TritWord trits) { token[word] = Word::from(trits); });
+  constexpr std::size_t word_bytes = word_trits * sizeof(float), words_ahead = 16;
+  return ternarize(x, cols, threshold, [x, token](std::size_t word, TritWord trits) {
+    prefetch<word_bytes>(reinterpret_cast<std::uintptr_t>(x) + (word + words_ahead) * word_bytes);
+    token[word] = Word::from(trits);
+  });
 }
 
 /// A token as find_outliers sees it: one block, whose codes are ByteWords.
