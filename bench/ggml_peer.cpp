@@ -5,6 +5,7 @@
 #include <ggml.h>
 #include <strings.h>
 
+#include <cmath>
 #include <cstring>
 #include <memory>
 #include <string>
@@ -102,10 +103,26 @@ struct Dialect {
 };
 #endif
 
+class Runner {
+ public:
+  explicit Runner(int threads) : threads_(threads), dialect_(threads) {}
+
+  bool run(ggml_cgraph* graph) {
+    ggml_cplan plan = dialect_.plan(graph, threads_);
+    if (scratch_.size() < plan.work_size) scratch_.resize(plan.work_size);
+    plan.work_data = scratch_.data();
+    return ggml_graph_compute(graph, &plan) == GGML_STATUS_SUCCESS;
+  }
+
+ private:
+  int threads_;
+  Dialect dialect_;
+  std::vector<std::uint8_t> scratch_;
+};
+
 class Weights {
  public:
-  explicit Weights(const PeerWeights& w)
-      : threads_(w.threads), dialect_(w.threads), context_(context_for(w.count)) {}
+  explicit Weights(const PeerWeights& w) : runner_(w.threads), context_(context_for(w.count)) {}
 
   bool load(const PeerWeights& w) {
     const bool ternary = w.format == nullptr;
@@ -142,10 +159,7 @@ class Weights {
       product->data = y;
       ggml_build_forward_expand(graph, product);
     }
-    ggml_cplan plan = dialect_.plan(graph, threads_);
-    if (scratch_.size() < plan.work_size) scratch_.resize(plan.work_size);
-    plan.work_data = scratch_.data();
-    return ggml_graph_compute(graph, &plan) == GGML_STATUS_SUCCESS;
+    return runner_.run(graph);
   }
 
  private:
@@ -158,12 +172,10 @@ class Weights {
            Dialect::multiplies(type);
   }
 
-  int threads_;
-  Dialect dialect_;
+  Runner runner_;
   Owner<ggml_context> context_;
   Owner<ggml_backend_buffer> memory_{nullptr, ggml_backend_buffer_free};
   std::vector<ggml_tensor*> tensors_;
-  std::vector<std::uint8_t> scratch_;
 };
 
 const char* describe() {
@@ -181,6 +193,40 @@ void* load(const PeerWeights* w) {
   return weights->load(*w) ? weights.release() : nullptr;
 }
 
+#ifdef BITMILL_BENCH_IK
+constexpr auto attend = nullptr;
+#else
+bool attend(const PeerAttention* a) {
+  static Runner runner(a->threads);
+  const std::size_t nodes = 8 * (a->layers + 1);
+  const auto context = context_for(nodes);
+  ggml_cgraph* graph = ggml_new_graph_custom(context.get(), nodes, false);
+  const auto by_head = [&](ggml_type type, std::size_t rows, std::size_t heads, const void* data) {
+    ggml_tensor* flat = matrix(context.get(), type, rows * heads, a->width, data);
+    ggml_tensor* cube =
+        ggml_reshape_3d(context.get(), flat, flat->ne[0], static_cast<std::int64_t>(heads),
+                        static_cast<std::int64_t>(rows));
+    return ggml_permute(context.get(), cube, 0, 2, 1, 3);
+  };
+  ggml_tensor* q = by_head(GGML_TYPE_F32, a->tokens, a->heads, a->q);
+  ggml_tensor* mask = matrix(context.get(), GGML_TYPE_F16, a->tokens, a->keys, a->mask);
+  const auto* at = static_cast<const std::byte*>(a->caches);
+  const auto next_cache = [&] {
+    ggml_tensor* cache = by_head(static_cast<ggml_type>(a->format), a->keys, a->cache_heads, at);
+    at += ggml_nbytes(cache);
+    return cache;
+  };
+  for (std::size_t layer = 0; layer < a->layers; ++layer) {
+    ggml_tensor* k = next_cache();
+    ggml_tensor* y = ggml_flash_attn_ext(context.get(), q, k, next_cache(), mask,
+                                         1 / std::sqrt(static_cast<float>(a->width)), 0, 0);
+    y->data = a->y;
+    ggml_build_forward_expand(graph, y);
+  }
+  return runner.run(graph);
+}
+#endif
+
 }  // namespace
 
 extern "C" const PeerApi bitmill_peer{
@@ -188,6 +234,6 @@ extern "C" const PeerApi bitmill_peer{
     [](void* loaded, std::size_t count, const float* x, std::size_t m, float* y) {
       return static_cast<Weights*>(loaded)->multiply(count, x, m, y);
     },
-    [](void* loaded) { delete static_cast<Weights*>(loaded); }};
+    [](void* loaded) { delete static_cast<Weights*>(loaded); }, attend};
 
 }  // namespace bitmill::bench

@@ -12,26 +12,34 @@ namespace BITMILL_DETAIL {
 
 // Enough sums to hide the latency, as far as the registers allow, on codes that the compiler must
 // believe to change.
-#define BITMILL_DEFINE_PEAK(isa)                                             \
-  namespace isa {                                                            \
-  double multiply_in_registers(std::size_t rounds) {                         \
-    static const std::uint32_t x[4] = {0x01020304};                          \
-    Words codes = splat(0x01010101U);                                        \
-    constexpr std::size_t count = lanes == 16 ? 20 : 10;                     \
-    Words sums[count] = {};                                                  \
-    for (std::size_t round = 0; round < rounds; ++round) {                   \
-      BITMILL_UNROLL                                                         \
-      for (Words & sum : sums) {                                             \
-        codes = pinned(codes);                                               \
-        sum = Dot::add<false, count>(sum, codes, x, 0);                      \
-      }                                                                      \
-    }                                                                        \
-    Words total = codes;                                                     \
-    BITMILL_UNROLL                                                           \
-    for (const Words& sum : sums) total = total + sum;                       \
-    benchmark::DoNotOptimize(max_lane(total));                               \
-    return 2.0 * quad_weights * lanes * count * static_cast<double>(rounds); \
-  }                                                                          \
+#define BITMILL_DEFINE_PEAK(isa)                                                              \
+  namespace isa {                                                                             \
+  template <bool OfFloats>                                                                    \
+  double multiply_in_registers(std::size_t rounds) {                                          \
+    static const std::uint32_t x[4] = {0x01020304};                                           \
+    Words codes = splat(0x3F010101U);                                                         \
+    constexpr std::size_t count = lanes == 16 ? 20 : 10;                                      \
+    Words sums[count] = {};                                                                   \
+    Floats floats[count] = {};                                                                \
+    Floats factor = as_floats(codes);                                                         \
+    for (std::size_t round = 0; round < rounds; ++round) {                                    \
+      BITMILL_UNROLL                                                                          \
+      for (std::size_t i = 0; i < count; ++i) {                                               \
+        if constexpr (OfFloats) {                                                             \
+          factor = pinned(factor);                                                            \
+          floats[i] = fma(factor, factor, floats[i]);                                         \
+        } else {                                                                              \
+          codes = pinned(codes);                                                              \
+          sums[i] = Dot::add<false, count>(sums[i], codes, x, 0);                             \
+        }                                                                                     \
+      }                                                                                       \
+    }                                                                                         \
+    Words total = codes;                                                                      \
+    BITMILL_UNROLL                                                                            \
+    for (std::size_t i = 0; i < count; ++i) total = total + sums[i] + as_words(floats[i]);    \
+    benchmark::DoNotOptimize(max_lane(total));                                                \
+    return 2.0 * (OfFloats ? 1 : quad_weights) * lanes * count * static_cast<double>(rounds); \
+  }                                                                                           \
   }
 
 BITMILL_DEFINE_PEAK(portable)
@@ -93,21 +101,30 @@ Pass read_pass(const std::shared_ptr<detail::Buffer>& memory, std::size_t lookah
   });
 }
 
+template <bool OfFloats>
 auto peak_loop(Isa isa) {
   switch (isa) {
 #if BITMILL_X86_64
-    case Isa::avx2: return detail::avx2::multiply_in_registers;
-    case Isa::avx_vnni: return detail::avx2::vnni::multiply_in_registers;
-    case Isa::avx512: return detail::avx512::multiply_in_registers;
+    case Isa::avx2: return detail::avx2::multiply_in_registers<OfFloats>;
+    case Isa::avx_vnni: return detail::avx2::vnni::multiply_in_registers<OfFloats>;
+    case Isa::avx512: return detail::avx512::multiply_in_registers<OfFloats>;
     case Isa::avx512_vnni:
-    case Isa::avx512_vpopcnt: return detail::avx512::vnni::multiply_in_registers;
+    case Isa::avx512_vpopcnt: return detail::avx512::vnni::multiply_in_registers<OfFloats>;
 #elif BITMILL_AARCH64
-    case Isa::neon: return detail::neon::multiply_in_registers;
+    case Isa::neon: return detail::neon::multiply_in_registers<OfFloats>;
     case Isa::neon_dotprod:
-    case Isa::neon_i8mm: return detail::neon::dotprod::multiply_in_registers;
+    case Isa::neon_i8mm: return detail::neon::dotprod::multiply_in_registers<OfFloats>;
 #endif
-    default: return detail::portable::multiply_in_registers;
+    default: return detail::portable::multiply_in_registers<OfFloats>;
   }
+}
+
+Limit peak(double (*loop)(std::size_t rounds)) {
+  constexpr std::size_t items = 1000;
+  constexpr std::size_t loops = 5000;
+  return {shared_out(items,
+                     [loop](std::size_t begin, std::size_t end) { loop((end - begin) * loops); }),
+          loop(1) * loops * items};
 }
 
 }  // namespace
@@ -124,13 +141,7 @@ Limit memory_limit() {
           read_items * read_item};
 }
 
-Limit integer_limit(Isa isa) {
-  constexpr std::size_t items = 1000;
-  constexpr std::size_t loops = 5000;
-  const auto loop = peak_loop(isa);
-  return {shared_out(items,
-                     [loop](std::size_t begin, std::size_t end) { loop((end - begin) * loops); }),
-          loop(1) * loops * items};
-}
+Limit integer_limit(Isa isa) { return peak(peak_loop<false>(isa)); }
+Limit float_limit(Isa isa) { return peak(peak_loop<true>(isa)); }
 
 }  // namespace bitmill::bench

@@ -17,4 +17,7 @@ Limit memory_limit();
 /// The instruction set's 8-bit products and their sums, with nothing else in the loop.
 Limit integer_limit(Isa isa);
 
+/// The same for fused multiply-adds of floats.
+Limit float_limit(Isa isa);
+
 }  // namespace bitmill::bench

@@ -18,6 +18,22 @@ struct PeerWeights {
   int threads;
 };
 
+/// Attention for several layers, which all have the same queries and write the same Y.
+struct PeerAttention {
+  std::uint32_t format;
+  std::size_t tokens;
+  std::size_t keys;
+  std::size_t heads;
+  std::size_t cache_heads;
+  std::size_t width;
+  std::size_t layers;
+  const void* caches;  ///< [layer][K, then V][key][head]
+  const float* q;
+  const std::uint16_t* mask;  ///< [token][key] of halves
+  float* y;
+  int threads;
+};
+
 struct PeerApi {
   /// Null for a build without vector code, which is no baseline for speed.
   const char* (*describe)();
@@ -26,6 +42,8 @@ struct PeerApi {
   /// By the first `count` matrices in turn.
   bool (*multiply)(void* loaded, std::size_t count, const float* x, std::size_t m, float* y);
   void (*release)(void* loaded);
+  /// Null for a peer that is no baseline for attention.
+  bool (*attend)(const PeerAttention* attention);
 };
 
 }  // namespace bitmill::bench

@@ -11,6 +11,12 @@ add_executable(bitmill_demo demo/main.cpp demo/trial.cpp demo/exact_product.cpp)
 target_link_libraries(bitmill_demo PRIVATE bitmill_own bitmill::compiled Eigen3::Eigen)
 target_compile_definitions(bitmill_demo PRIVATE SAMPLE_MODEL="${CMAKE_CURRENT_SOURCE_DIR}/sample.gguf")
 
+add_library(bitmill_chat_model STATIC chat/gguf_model.cpp chat/session.cpp)
+target_include_directories(bitmill_chat_model PUBLIC chat)
+target_link_libraries(bitmill_chat_model PUBLIC bitmill_own bitmill::compiled)
+add_executable(bitmill_chat chat/main.cpp)
+target_link_libraries(bitmill_chat PRIVATE bitmill_chat_model)
+
 add_subdirectory(engine)
 
 if(BITMILL_CUDA)

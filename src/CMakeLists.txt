@@ -23,7 +23,7 @@ add_library(bitmill_compiled_codecs OBJECT EXCLUDE_FROM_ALL decoding.cpp quantiz
 bitmill_library_settings(bitmill_compiled_codecs)
 
 add_library(bitmill_compiled_products OBJECT EXCLUDE_FROM_ALL
-            entries.cpp packing.cpp ternary_kernels.cpp)
+            attention_kernels.cpp entries.cpp packing.cpp ternary_kernels.cpp)
 bitmill_library_settings(bitmill_compiled_products)
 target_include_directories(bitmill_compiled_products PRIVATE .)
 target_compile_definitions(bitmill_compiled_products PRIVATE BITMILL_KERNEL_PARTS=${BITMILL_KERNEL_PARTS})

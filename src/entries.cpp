@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "bitmill/attention.hpp"
 #include "bitmill/bitmill.hpp"
 #include "bitmill/cpu/driver/binding.hpp"
 #include "bitmill/gguf.hpp"

@@ -59,7 +59,8 @@ bitmill_test(bitmill_tests SHARDED
           cpu/slices_test.cpp cpu/driver/projections_test.cpp cpu/driver/tasks_test.cpp
           cpu/driver/expert_scales_test.cpp cpu/driver/epilogues_test.cpp
           cpu/fork_test.cpp cpu/outliers_test.cpp cpu/tuning_test.cpp cpu/teams_test.cpp
-          cpu/bfloat_test.cpp
+          cpu/bfloat_test.cpp cpu/parallel_for_test.cpp
+          attention/bits_test.cpp attention/refusals_test.cpp attention/values_test.cpp
           ternary/dispatch_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
 if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
@@ -98,6 +99,7 @@ if(BITMILL_FUZZ)
 endif()
 
 if(TARGET bitmill_demo)
+  bitmill_test(bitmill_chat_tests SOURCES chat/chat_test.cpp LIBRARIES bitmill_chat_model)
   add_test(NAME Demo.MultipliesTheSample
            COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/examples/sample.gguf)
   set_tests_properties(Demo.MultipliesTheSample PROPERTIES FAIL_REGULAR_EXPRESSION "skipped: ")

@@ -1,12 +1,14 @@
-"""Write the Llama-shaped models that docs/llama-cpp.md measures.
+"""Write the Llama-shaped models that docs/llama-cpp.md measures, and that of ./dev chat.
 
     python3 tools/make_llama.py smollm2 --llama-bin build/llama/bin
     python3 tools/make_llama.py experts
     python3 tools/make_llama.py wide
 
 smollm2   SmolLM2-135M-Instruct from Hugging Face (270 MB), in F16, Q8_0, Q4_K_M and IQ4_XS
+chat      the same in Q8_0 alone, for ./dev chat; it needs no llama.cpp
 experts   a tiny mixture of eight experts, with random Q4_K_M weights and SmolLM2's tokenizer
 wide      the shape of Llama 3.2 1B, with random Q4_K_M weights and no tokenizer (800 MB)
+mixture   the same for eight layers of 32 experts, which have the widths of Qwen3-30B-A3B (850 MB)
 """
 
 import argparse
@@ -17,12 +19,13 @@ from pathlib import Path
 import numpy as np
 from gguf.constants import MODEL_ARCH, GGMLQuantizationType, LlamaFileType, TokenType
 from gguf.gguf_writer import GGUFWriter
-from gguf.quants import dequantize
+from gguf.quants import dequantize, quantize
 from gguf.tensor_mapping import get_tensor_name_map
 from huggingface_hub import hf_hub_download
 from safetensors import deserialize
+from tqdm import tqdm
 
-from formats import REPOSITORY, Bytes, Format, block_bytes, block_weights
+from formats import REPOSITORY, Bytes, Floats, Format, block_bytes, block_weights
 from gpt2 import finish_file
 from llama_cpp_programs import add_folder_argument, find_program, run
 
@@ -39,11 +42,23 @@ class Shape:
     vocabulary: int
     rope_base: float = 1e5
     experts: int = 0
+    experts_used: int = 2
 
 
 SMOLLM2 = Shape(layers=30, width=576, hidden=1536, heads=9, kv_heads=3, vocabulary=49152)
 EXPERTS = Shape(layers=2, width=256, hidden=512, heads=4, kv_heads=2, vocabulary=49152, experts=8)
 WIDE = Shape(layers=16, width=2048, hidden=8192, heads=32, kv_heads=8, vocabulary=128256)
+MIXTURE = Shape(
+    layers=8,
+    width=2048,
+    hidden=768,
+    heads=32,
+    kv_heads=4,
+    vocabulary=32000,
+    experts=32,
+    experts_used=8,
+)
+RANDOM = {"experts": EXPERTS, "wide": WIDE, "mixture": MIXTURE}
 
 
 def fetch(filename: str) -> bytes:
@@ -52,7 +67,6 @@ def fetch(filename: str) -> bytes:
 
 def start_file(path: Path, shape: Shape, file_type: LlamaFileType) -> GGUFWriter:
     writer = GGUFWriter(path, "llama")
-    writer.add_name(path.stem)
     writer.add_file_type(file_type)
     writer.add_context_length(8192)
     writer.add_block_count(shape.layers)
@@ -65,7 +79,7 @@ def start_file(path: Path, shape: Shape, file_type: LlamaFileType) -> GGUFWriter
     writer.add_layer_norm_rms_eps(1e-5)
     if shape.experts:
         writer.add_expert_count(shape.experts)
-        writer.add_expert_used_count(2)
+        writer.add_expert_used_count(shape.experts_used)
     return writer
 
 
@@ -82,28 +96,40 @@ def add_tokenizer(writer: GGUFWriter) -> None:
     writer.add_token_merges(tokenizer["model"]["merges"])
     writer.add_bos_token_id(ids["<|im_start|>"])
     writer.add_eos_token_id(ids["<|im_end|>"])
+    writer.add_chat_template(json.loads(fetch("tokenizer_config.json"))["chat_template"])
 
 
-def convert_smollm2(path: Path) -> None:
-    writer = start_file(path, SMOLLM2, LlamaFileType.MOSTLY_F16)
+def gguf_tensor(source: str, tensor: Floats, shape: Shape) -> tuple[str, Floats]:
+    """The name and the order of rows that a checkpoint's tensor has in GGUF."""
+    names = get_tensor_name_map(MODEL_ARCH.LLAMA, shape.layers)
+    name = names.get_name(source, try_suffixes=(".weight",))
+    if name is None:
+        raise SystemExit(f"error: cannot convert {source}")
+    if name.endswith(("attn_q.weight", "attn_k.weight")):
+        # The checkpoint rotates row i of a head with row i + half_head; GGUF, with row i + 1.
+        half_head = shape.width // shape.heads // 2
+        tensor = tensor[np.arange(len(tensor)).reshape(-1, 2, half_head).transpose(0, 2, 1).ravel()]
+    return name, tensor
+
+
+def convert_smollm2(path: Path, file_type: LlamaFileType) -> None:
+    writer = start_file(path, SMOLLM2, file_type)
+    writer.add_name("SmolLM2-135M-Instruct")
     writer.add_source_url(f"https://huggingface.co/{SMOLLM2_ID}")
     writer.add_license("apache-2.0")
     add_tokenizer(writer)
-    names = get_tensor_name_map(MODEL_ARCH.LLAMA, SMOLLM2.layers)
-    half_head = SMOLLM2.width // SMOLLM2.heads // 2
+    kind = GGMLQuantizationType[file_type.name.split("_", 1)[1]]
     # As bytes, since NumPy has no bfloat16.
     checkpoint = deserialize(fetch("model.safetensors"))  # type: ignore[no-untyped-call, unused-ignore]
-    for source, stored in sorted(checkpoint):
-        name = names.get_name(source, try_suffixes=(".weight",))
-        if name is None or stored["dtype"] != "BF16":
+    for source, stored in tqdm(sorted(checkpoint), "converting", unit=" tensors"):
+        if stored["dtype"] != "BF16":
             raise SystemExit(f"error: cannot convert {source}, of type {stored['dtype']}")
         bits = np.frombuffer(stored["data"], np.uint16).astype(np.uint32) << 16
-        tensor = bits.view(np.float32).reshape(stored["shape"])
-        if name.endswith(("attn_q.weight", "attn_k.weight")):
-            # The checkpoint rotates row i of a head with row i + half_head; GGUF, with row i + 1.
-            order = np.arange(len(tensor)).reshape(-1, 2, half_head).transpose(0, 2, 1)
-            tensor = tensor[order.ravel()]
-        writer.add_tensor(name, tensor.astype(np.float16) if tensor.ndim == 2 else tensor)
+        name, tensor = gguf_tensor(source, bits.view(np.float32).reshape(stored["shape"]), SMOLLM2)
+        if tensor.ndim == 2:
+            writer.add_tensor(name, quantize(tensor, kind), raw_dtype=kind)
+        else:
+            writer.add_tensor(name, tensor)
     finish_file(writer)
 
 
@@ -121,6 +147,7 @@ def random_blocks(fmt: Format, shape: tuple[int, ...], random: np.random.Generat
 
 def write_random(path: Path, shape: Shape) -> None:
     writer = start_file(path, shape, LlamaFileType.MOSTLY_Q4_K_M)
+    writer.add_name(path.stem)
     if shape.vocabulary == SMOLLM2.vocabulary:
         add_tokenizer(writer)
     else:
@@ -161,7 +188,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("model", choices=("smollm2", "experts", "wide"))
+    parser.add_argument("model", choices=("smollm2", "chat", *RANDOM))
     parser.add_argument("--output", type=Path, default=REPOSITORY / "models", help="a folder")
     add_folder_argument(parser)
     parser.add_argument("--threads", type=int, default=2, help="default: %(default)s")
@@ -170,14 +197,17 @@ def main() -> None:
     output.mkdir(parents=True, exist_ok=True)
 
     if arguments.model == "smollm2":
-        quantize = find_program("llama-quantize", arguments.llama_bin)
+        program = find_program("llama-quantize", arguments.llama_bin)
         source = output / "smollm2-F16.gguf"
-        convert_smollm2(source)
+        convert_smollm2(source, LlamaFileType.MOSTLY_F16)
         for kind in ("Q8_0", "Q4_K_M", "IQ4_XS"):
-            run(quantize, source, output / f"smollm2-{kind}.gguf", kind, arguments.threads)
+            run(program, source, output / f"smollm2-{kind}.gguf", kind, arguments.threads)
+    elif arguments.model == "chat":
+        partial = output / "chat.partial"  # so that an interrupted run leaves no model
+        convert_smollm2(partial, LlamaFileType.MOSTLY_Q8_0)
+        partial.replace(output / "chat-Q8_0.gguf")
     else:
-        shape = EXPERTS if arguments.model == "experts" else WIDE
-        write_random(output / f"{arguments.model}-Q4_K_M.gguf", shape)
+        write_random(output / f"{arguments.model}-Q4_K_M.gguf", RANDOM[arguments.model])
     print("wrote", *sorted(output.glob(f"{arguments.model}-*.gguf")))
 
 

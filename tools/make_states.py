@@ -6,6 +6,9 @@ Each file is 64 rows of 1536 little-endian float16. Products and tokens are take
 whatever their values, so the rows are a fair sample. A longer input is cut. A shorter one gives its
 whole blocks of 256, and the next tokens' inputs to the same product fill the row. The last row is
 an input of the product with the embeddings, and the others are from the layers.
+
+smollm2.attention has the first head of SmolLM2's middle layer, as rows of 64 float32: the last 64
+tokens' queries, then the keys of all 160 tokens, and then their values.
 """
 
 import argparse
@@ -47,6 +50,19 @@ def sample(inputs: list[Floats]) -> Floats:
     return rows
 
 
+def record_attention(network: SmolLm2) -> Floats:
+    heads: list[Floats] = []
+
+    def multiply(name: str, x: Floats) -> Floats:
+        y = network.multiply_floats(name, x)
+        if name == "model.layers.15.qkv":
+            heads.extend(part[0] for part in network.split_heads(y))
+        return y
+
+    network.run(network.tokenize(next(iter(TEXTS.values())), 160), multiply)
+    return np.concatenate([heads[0][-64:], *heads[1:]])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -58,6 +74,7 @@ def main() -> None:
     directory.mkdir(parents=True, exist_ok=True)
     for name, load in (("gpt2", Gpt2), ("smollm2", SmolLm2)):
         sample(record(load())).astype("<f2").tofile(directory / f"{name}.states")
+    record_attention(SmolLm2()).astype("<f4").tofile(directory / "smollm2.attention")
 
 
 if __name__ == "__main__":

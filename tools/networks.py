@@ -139,17 +139,20 @@ class SmolLm2(LanguageModel):
             for name, parts in stacks.items()
         }
 
+    def split_heads(self, qkv: Floats) -> tuple[Floats, Floats, Floats]:
+        """What attention reads, each as [head, token, channel of the head]."""
+        queries, keys = self.config["num_attention_heads"], self.config["num_key_value_heads"]
+        q, k, v = np.split(_heads(qkv, queries + 2 * keys), [queries, queries + keys])
+        return _rotate(q, self.config["rope_theta"]), _rotate(k, self.config["rope_theta"]), v
+
     def run(self, tokens: list[int], multiply: Multiply) -> Floats:
         def norm(name: str, x: Floats) -> Floats:
             return _rms_norm(x, self.config["rms_norm_eps"]) * self.tensors[f"{name}.weight"]
 
-        queries, keys = self.config["num_attention_heads"], self.config["num_key_value_heads"]
-        base = self.config["rope_theta"]
         x = self.tensors[self.embedding][tokens]
         for layer in self._layers():
             qkv = multiply(f"{layer}.qkv", norm(f"{layer}.input_layernorm", x))
-            q, k, v = np.split(_heads(qkv, queries + 2 * keys), [queries, queries + keys])
-            mixed = _attend(_rotate(q, base), _rotate(k, base), v, causal=True)
+            mixed = _attend(*self.split_heads(qkv), causal=True)
             x += multiply(f"{layer}.out", mixed)
             both = multiply(f"{layer}.gate_up", norm(f"{layer}.post_attention_layernorm", x))
             gate, up = np.split(both, 2, axis=1)

@@ -1,6 +1,6 @@
 # bitmill::c. Nothing here is built until a target links to it, or BITMILL_C asks for it.
 
-add_library(bitmill_c_objects OBJECT EXCLUDE_FROM_ALL gguf.cpp library.cpp)
+add_library(bitmill_c_objects OBJECT EXCLUDE_FROM_ALL attention.cpp gguf.cpp library.cpp)
 target_include_directories(bitmill_c_objects PRIVATE include)
 bitmill_library_settings(bitmill_c_objects)
 if(BUILD_SHARED_LIBS)

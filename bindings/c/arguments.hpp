@@ -48,6 +48,10 @@ inline bitmill_weights_info describe_weights(const bitmill_weights& w) {
   });
 }
 
+inline std::span<std::byte> bytes_at(void* data, std::size_t size) {
+  return {static_cast<std::byte*>(data), size};
+}
+
 inline Status check_reserved(std::string_view what, std::span<const std::uint64_t> reserved) {
   if (std::ranges::all_of(reserved, [](std::uint64_t word) { return word == 0; })) return {};
   return error(StatusCode::unsupported, "the reserved fields of ", what,

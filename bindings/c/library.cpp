@@ -1,4 +1,4 @@
-// The functions of bitmill.h, in its order. Those for GGUF files are in gguf.cpp.
+// The functions of bitmill.h, in its order. Those for attention and for files are beside it.
 
 #include <bitmill.h>
 
@@ -23,10 +23,6 @@ using bitmill::detail::invalid_argument;
 namespace {
 
 constexpr bitmill_matmul_options default_options{};
-
-std::span<std::byte> bytes_at(void* data, std::size_t size) {
-  return {static_cast<std::byte*>(data), size};
-}
 
 Result<WeightsView> in_place(const bitmill_weights& w, std::string_view call) {
   if (const auto* view = std::get_if<WeightsView>(&w.value)) return *view;
@@ -94,6 +90,13 @@ bitmill_status bitmill_context_release_scratch(bitmill_context* context) {
 }
 
 void bitmill_context_destroy(bitmill_context* context) { delete context; }
+
+bitmill_status bitmill_parallel_for(bitmill_context* context, std::size_t count,
+                                    bitmill_loop_body body, void* user) {
+  BITMILL_REQUIRE(context);
+  BITMILL_REQUIRE(body);
+  return report(context->value.parallel_for(count, [=](auto... range) { body(user, range...); }));
+}
 
 bitmill_status bitmill_format_at(std::size_t index, bitmill_format_info* info) {
   BITMILL_REQUIRE(info);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "locking.hpp"
 #include "plugin.hpp"
 
 namespace bitmill::plugin {
@@ -17,8 +18,7 @@ detail::Buffer& memory_of(ggml_backend_buffer_t buffer) {
 void set_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, std::size_t offset,
                 std::size_t size) {
   if (const auto packed = packed_owner(*tensor)) {
-    require(packed->write(tensor->view_offs + offset, {static_cast<const std::byte*>(data), size}),
-            *tensor);
+    packed->write(tensor->view_offs + offset, {static_cast<const std::byte*>(data), size});
   } else {
     std::memcpy(static_cast<std::byte*>(tensor->data) + offset, data, size);
   }
@@ -27,8 +27,7 @@ void set_tensor(ggml_backend_buffer_t, ggml_tensor* tensor, const void* data, st
 void get_tensor(ggml_backend_buffer_t, const ggml_tensor* tensor, void* data, std::size_t offset,
                 std::size_t size) {
   if (const auto packed = packed_owner(*tensor)) {
-    require(packed->read(tensor->view_offs + offset, {static_cast<std::byte*>(data), size}),
-            *tensor);
+    packed->read(tensor->view_offs + offset, {static_cast<std::byte*>(data), size});
   } else {
     std::memcpy(data, static_cast<const std::byte*>(tensor->data) + offset, size);
   }
@@ -46,8 +45,12 @@ ggml_backend_buffer_t allocate(ggml_backend_buffer_type_t type, std::size_t size
     GGML_LOG_ERROR("bitmill: %s\n", status.message().c_str());
     return nullptr;
   }
+  remember_for_locking(*memory);
   ggml_backend_buffer_i calls{};
-  calls.free_buffer = [](ggml_backend_buffer_t buffer) { delete &memory_of(buffer); };
+  calls.free_buffer = [](ggml_backend_buffer_t buffer) {
+    forget_for_locking(memory_of(buffer));
+    delete &memory_of(buffer);
+  };
   calls.get_base = [](ggml_backend_buffer_t buffer) -> void* { return memory_of(buffer).data(); };
   calls.set_tensor = set_tensor;
   calls.get_tensor = get_tensor;

@@ -3,8 +3,12 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdio>
 #include <iterator>
+#include <mutex>
 
+#include "attention.hpp"
+#include "locking.hpp"
 #include "product.hpp"
 
 // ggml defines these in its CPU library, whose symbols a plug-in cannot count on seeing: llama.cpp
@@ -34,22 +38,38 @@ bool is_product_in_place(const ggml_tensor& node) {
          Product::suits(node) && !is_hadamard_transform(node);
 }
 
-/// A lookup in embeddings that are also the output's weights.
-bool is_lookup(const ggml_tensor& node) {
-  return node.op == GGML_OP_GET_ROWS && node.type == GGML_TYPE_F32 && !node.src[0]->view_src &&
-         ggml_is_matrix(node.src[0]) && ggml_is_contiguous(node.src[1]);
-}
-
-Status look_up(const PackedTensor& table, const ggml_tensor& node,
-               const ggml_compute_params& params) {
-  const auto weights = table.weights();
-  if (!weights.ok()) return weights.status();
+/// A lookup in embeddings that are also the output's weights. Returns whether it is one.
+bool look_up(const ggml_compute_params& params, const ggml_tensor& node) {
+  const auto table = node.op == GGML_OP_GET_ROWS ? packed_owner(*node.src[0]) : std::nullopt;
+  if (!table || node.type != GGML_TYPE_F32 || node.src[0]->view_src ||
+      !ggml_is_matrix(node.src[0]) || !ggml_is_contiguous(node.src[1]))
+    return false;
+  const std::span ids{static_cast<const std::int32_t*>(node.src[1]->data),
+                      static_cast<std::size_t>(ggml_nrows(&node))};
+  if (std::ranges::any_of(ids, [&](std::int32_t id) { return id < 0 || id >= node.src[0]->ne[1]; }))
+    return false;
   const auto first = static_cast<std::size_t>(ggml_nrows(&node) * params.ith / params.nth);
   const auto end = static_cast<std::size_t>(ggml_nrows(&node) * (params.ith + 1) / params.nth);
   const std::size_t cols = extent(node, 0);
   return gather_rows(
-      *weights, {static_cast<const std::int32_t*>(node.src[1]->data) + first, end - first},
-      MatrixView<float>{static_cast<float*>(node.data) + first * cols, end - first, cols});
+             *table->weights(), ids.subspan(first, end - first),
+             MatrixView<float>{static_cast<float*>(node.data) + first * cols, end - first, cols})
+      .ok();
+}
+
+/// Beside a GPU, llama.cpp prefers that device's pinned memory to any buffer of the CPU's.
+void advise_on_pinned_weights(const ggml_tensor& w) {
+  ggml_backend_buffer_type* const type = owner(w).buffer->buft;
+  if (!ggml_is_quantized(w.type) || !type->device ||
+      ggml_backend_dev_host_buffer_type(type->device) != type)
+    return;
+  static std::once_flag once;
+  std::call_once(once, [type] {
+    std::fprintf(stderr,
+                 "bitmill: the CPU's weights lie in %s, where they cannot be packed; "
+                 "run llama.cpp with --no-host\n",
+                 ggml_backend_buft_name(type));
+  });
 }
 
 /// llama.cpp chooses the home of each weight by asking about a node whose weight has an empty
@@ -73,40 +93,54 @@ class Operations final : public ggml::cpu::extra_buffer_type, ggml::cpu::tensor_
     if (std::any_of(std::begin(node->src), std::end(node->src), is_asking_where_to_put))
       return Product::suits(*node) && !Product::splits_bundles(*node) &&
              packed_owner(*node->src[0]);
-    return !reads_packed(*node) || ggml_is_empty(node) || Product::suits(*node) || is_lookup(*node);
+    return true;
   }
 
   ggml::cpu::tensor_traits* get_tensor_traits(const ggml_tensor* node) override {
-    return reads_packed(*node) || is_product_in_place(*node) ? this : nullptr;
+    if (is_handing_back) return nullptr;
+    lock_like_weights_of(*node);
+    return reads_packed(*node) || is_product_in_place(*node) || FlashAttention::suits(*node)
+               ? this
+               : nullptr;
   }
 
   bool work_size(int threads, const ggml_tensor* node, std::size_t& size) override {
-    if (!Product::suits(*node)) return false;
-    const auto bytes = product_of(*node).workspace_bytes(static_cast<unsigned>(threads));
-    if (bytes.ok()) size = *bytes;
-    return bytes.ok();
+    const auto bytes = workspace_bytes(*node, threads);
+    if (bytes) size = *bytes;
+    return bytes.has_value();
   }
 
   bool compute_forward(ggml_compute_params* params, ggml_tensor* node) override {
-    if (Product::suits(*node)) return multiply(*params, *node);
-    const auto table = is_lookup(*node) ? packed_owner(*node->src[0]) : std::nullopt;
-    // Left to ggml, the node would take packed bytes for plain ones.
-    require(table ? look_up(*table, *node, *params)
-                  : detail::error(StatusCode::unsupported, "this ", ggml_op_desc(node),
-                                  " cannot read packed weights; run llama.cpp with --no-repack"),
-            *node);
+    const bool is_packed = reads_packed(*node);
+    // What work_size declined is ggml's, which every thread finds before any waits for another.
+    if (!is_packed && !workspace_bytes(*node, params->nth)) return false;
+    if (!compute(*params, *node)) hand_back(*params, *node);
     return true;
   }
 
-  static bool multiply(const ggml_compute_params& params, const ggml_tensor& node) {
+  static std::optional<std::size_t> workspace_bytes(const ggml_tensor& node, int threads) {
+    const auto of = [threads](const auto& work) {
+      const auto bytes = work.workspace_bytes(static_cast<unsigned>(threads));
+      return bytes.ok() ? std::optional(*bytes) : std::nullopt;
+    };
+    if (FlashAttention::suits(node)) return of(FlashAttention(node));
+    return Product::suits(node) ? of(product_of(node)) : std::nullopt;
+  }
+
+  /// Says whether it could.
+  static bool compute(const ggml_compute_params& params, const ggml_tensor& node) {
+    const auto run = [&](const auto& work, std::atomic<std::uint64_t>& count) {
+      const bool ran = work.run(params).ok();
+      if (ran && params.ith == 0) ++count;
+      return ran;
+    };
+    if (FlashAttention::suits(node)) return run(FlashAttention(node), counts.attention);
+    if (!Product::suits(node)) return look_up(params, node);
     const Product product = product_of(node);
-    // What work_size declined is ggml's, which every thread finds before any waits for another.
-    if (!reads_packed(node) && !product.workspace_bytes(static_cast<unsigned>(params.nth)).ok())
-      return false;
-    require(product.run(params), node);
-    auto& packed = node.op == GGML_OP_MUL_MAT ? counts.packed : counts.packed_experts;
-    if (params.ith == 0) ++(product.is_packed() ? packed : counts.in_place);
-    return true;
+    if (product.is_packed())
+      return run(product, node.op == GGML_OP_MUL_MAT ? counts.packed : counts.packed_experts);
+    if (params.ith == 0) advise_on_pinned_weights(*node.src[0]);
+    return run(product, counts.in_place);
   }
 };
 

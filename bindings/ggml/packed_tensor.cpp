@@ -42,7 +42,7 @@ std::optional<PackedTensor> PackedTensor::of(const ggml_tensor& tensor, PackOpti
 
 Result<PackedWeights> PackedTensor::weights() const {
   // Only the shape of the first argument is read, so the packed bytes may stand in for the plain.
-  const std::span<const std::byte> memory{memory_, bytes()};
+  const std::span<const std::byte> memory{memory_, rows_ * packed_row_};
   return packed_view({format_.format, memory, rows_, cols_}, memory, options_);
 }
 
@@ -57,40 +57,33 @@ Result<PackedWeights> PackedTensor::slice(std::size_t offset, std::size_t stride
   return slice_cols(*band, offset % plain_row_ / format_.block_bytes * format_.block_weights, cols);
 }
 
-Status PackedTensor::unpack_row(std::size_t row, std::byte* out) const {
-  if (packed_row_ != plain_row_) {
-    return detail::error(StatusCode::unsupported, "expanded ", format_.name,
-                         " weights cannot be read back; unset BITMILL_EXPAND_CODEBOOKS");
+void PackedTensor::unpack_row(std::size_t row, std::byte* out) const {
+  if (is_expanded() || row >= rows_ / bundle_rows * bundle_rows) {
+    std::memcpy(out, is_expanded() ? kept_row(row) : memory_ + row * plain_row_, plain_row_);
+    return;
   }
-  if (row >= rows_ / bundle_rows * bundle_rows) {
-    std::memcpy(out, memory_ + row * plain_row_, plain_row_);
-    return {};
-  }
-  const auto packed = weights();
-  if (!packed.ok()) return packed.status();
-  const detail::BlockCut cut(detail::PackedAccess::shape(*packed).block);
+  const detail::BlockCut cut(detail::PackedAccess::shape(*weights()).block);
   const std::size_t lane = row % bundle_rows;
   const std::byte* const bundle = memory_ + (row - lane) * plain_row_;
   for (std::size_t at = 0; at < plain_row_; at += cut.bytes())
     detail::unbundle_block(cut, bundle + at * bundle_rows, lane, out + at);
-  return {};
 }
 
-Status PackedTensor::read(std::size_t offset, std::span<std::byte> out) const {
+void PackedTensor::read(std::size_t offset, std::span<std::byte> out) const {
   std::vector<std::byte> row(plain_row_);
   while (!out.empty()) {
     const std::size_t skip = offset % plain_row_;
     const std::size_t count = std::min(plain_row_ - skip, out.size());
-    if (Status status = unpack_row(offset / plain_row_, row.data()); !status.ok()) return status;
+    unpack_row(offset / plain_row_, row.data());
     std::memcpy(out.data(), &row[skip], count);
     offset += count;
     out = out.subspan(count);
   }
-  return {};
 }
 
 /// Bundles are packed apart from each other, so each is treated as a matrix of its own.
-Status PackedTensor::pack_whole_rows(std::size_t first, std::span<const std::byte> in) const {
+void PackedTensor::pack_whole_rows(std::size_t first, std::span<const std::byte> in) const {
+  if (is_expanded()) std::memcpy(kept_row(first), in.data(), in.size());
   std::vector<std::byte> padded;
   while (!in.empty()) {
     const std::size_t lane = first % bundle_rows;
@@ -103,17 +96,14 @@ Status PackedTensor::pack_whole_rows(std::size_t first, std::span<const std::byt
       bundle = padded;
     }
     const std::span<std::byte> to{memory_ + (first - lane) * packed_row_, height * packed_row_};
-    if (Status status =
-            pack_rows({format_.format, bundle, height, cols_}, lane, count, to, options_);
-        !status.ok())
-      return status;
+    // `of` has checked all that this could refuse.
+    pack_rows({format_.format, bundle, height, cols_}, lane, count, to, options_).require();
     first += count;
     in = in.subspan(count * plain_row_);
   }
-  return {};
 }
 
-Status PackedTensor::write(std::size_t offset, std::span<const std::byte> in) const {
+void PackedTensor::write(std::size_t offset, std::span<const std::byte> in) const {
   while (!in.empty()) {
     const std::size_t first = offset / plain_row_;
     const std::size_t skip = offset % plain_row_;
@@ -123,15 +113,14 @@ Status PackedTensor::write(std::size_t offset, std::span<const std::byte> in) co
     if (skip != 0 || count == 0) {
       count = std::min(plain_row_ - skip, in.size());
       patched.resize(plain_row_);
-      if (Status status = unpack_row(first, patched.data()); !status.ok()) return status;
+      unpack_row(first, patched.data());
       std::memcpy(&patched[skip], in.data(), count);
       rows = patched;
     }
-    if (Status status = pack_whole_rows(first, rows); !status.ok()) return status;
+    pack_whole_rows(first, rows);
     offset += count;
     in = in.subspan(count);
   }
-  return {};
 }
 
 }  // namespace bitmill::plugin

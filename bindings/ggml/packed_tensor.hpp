@@ -31,7 +31,8 @@ class PackedTensor {
   /// copy them. The answer depends on type and shape alone, so it needs no memory yet.
   static std::optional<PackedTensor> of(const ggml_tensor& tensor, PackOptions options);
 
-  std::size_t bytes() const { return rows_ * packed_row_; }
+  /// Expanded codebooks have lost their indices, so ggml's bytes are kept behind them.
+  std::size_t bytes() const { return rows_ * (packed_row_ + (is_expanded() ? plain_row_ : 0)); }
 
   Result<PackedWeights> weights() const;
 
@@ -39,17 +40,19 @@ class PackedTensor {
   Result<PackedWeights> slice(std::size_t offset, std::size_t stride, std::size_t rows,
                               std::size_t cols) const;
 
-  /// Fails for expanded codebooks, whose indices are gone.
-  Status read(std::size_t offset, std::span<std::byte> out) const;
-
-  /// Must read the rows that it covers in part, and so fails where read() does.
-  Status write(std::size_t offset, std::span<const std::byte> in) const;
+  void read(std::size_t offset, std::span<std::byte> out) const;
+  void write(std::size_t offset, std::span<const std::byte> in) const;
 
  private:
   PackedTensor() = default;
 
-  Status unpack_row(std::size_t row, std::byte* out) const;
-  Status pack_whole_rows(std::size_t first, std::span<const std::byte> in) const;
+  bool is_expanded() const { return packed_row_ != plain_row_; }
+  std::byte* kept_row(std::size_t row) const {
+    return memory_ + rows_ * packed_row_ + row * plain_row_;
+  }
+
+  void unpack_row(std::size_t row, std::byte* out) const;
+  void pack_whole_rows(std::size_t first, std::span<const std::byte> in) const;
 
   FormatInfo format_{};
   PackOptions options_;

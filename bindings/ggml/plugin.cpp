@@ -28,9 +28,11 @@ Status check_version() {
                        running, "; build it again with BITMILL_GGML_SOURCE_DIR set to that source");
   }
   // llama.cpp's copy of ggml changes between releases under one number. These move most often.
-  const bool same_lists = std::string_view(ggml_op_name(GGML_OP_MUL_MAT)) == "MUL_MAT" &&
-                          std::string_view(ggml_op_name(GGML_OP_MUL_MAT_ID)) == "MUL_MAT_ID" &&
-                          std::string_view(ggml_op_name(GGML_OP_GET_ROWS)) == "GET_ROWS";
+  const bool same_lists =
+      std::string_view(ggml_op_name(GGML_OP_MUL_MAT)) == "MUL_MAT" &&
+      std::string_view(ggml_op_name(GGML_OP_MUL_MAT_ID)) == "MUL_MAT_ID" &&
+      std::string_view(ggml_op_name(GGML_OP_GET_ROWS)) == "GET_ROWS" &&
+      std::string_view(ggml_op_name(GGML_OP_FLASH_ATTN_EXT)) == "FLASH_ATTN_EXT";
   if (!same_lists) {
     return unsupported("it was built for another revision of ggml ", running,
                        " than this program's ", ggml_commit(),
@@ -91,11 +93,13 @@ Status join_cpu_backend() {
   }
 
   settings.barrier = find_in<decltype(ggml_barrier)>(cpu, "ggml_barrier");
+  settings.plan = find_in<decltype(ggml_graph_plan)>(cpu, "ggml_graph_plan");
+  settings.compute = find_in<decltype(ggml_graph_compute)>(cpu, "ggml_graph_compute");
   auto* const extra_types = find_in<decltype(ggml_backend_cpu_get_extra_buffer_types)>(
       cpu, "_Z39ggml_backend_cpu_get_extra_buffer_typesv");
   const auto offered_types = reinterpret_cast<ggml_backend_dev_get_extra_bufts_t>(
       ggml_backend_reg_get_proc_address(cpu, "ggml_backend_dev_get_extra_bufts"));
-  if (!settings.barrier || !extra_types || !offered_types) {
+  if (!settings.barrier || !settings.plan || !settings.compute || !extra_types || !offered_types) {
     return unsupported("ggml's CPU backend must be a shared library that exports ggml_barrier and ",
                        "ggml_backend_cpu_get_extra_buffer_types");
   }
@@ -108,15 +112,31 @@ Status join_cpu_backend() {
   return unsupported("the program has already chosen its buffer types; load the plug-in earlier");
 }
 
-std::uint64_t products() { return counts.packed + counts.packed_experts + counts.in_place; }
+std::uint64_t products() {
+  return counts.packed + counts.packed_experts + counts.in_place + counts.attention;
+}
+
+/// Noted early, since ggml's list of devices may be gone at exit.
+bool has_gpu = false;
 
 /// Straight to stderr, since the program's logger may be gone by now.
 void report() {
   std::fprintf(stderr,
                "bitmill: ran %" PRIu64 " products on %s: %" PRIu64 " packed mul_mat, %" PRIu64
-               " packed mul_mat_id, %" PRIu64 " in place\n",
+               " packed mul_mat_id, %" PRIu64 " in place, %" PRIu64 " flash_attn\n",
                products(), std::string(name(settings.isa)).c_str(), counts.packed.load(),
-               counts.packed_experts.load(), counts.in_place.load());
+               counts.packed_experts.load(), counts.in_place.load(), counts.attention.load());
+  if (counts.handed_back != 0) {
+    std::fprintf(stderr,
+                 "bitmill: handed %" PRIu64 " nodes back to ggml, which is slow; try --no-repack\n",
+                 counts.handed_back.load());
+  }
+  if (products() == 0 && has_gpu) {
+    std::fputs(
+        "bitmill: a GPU may have taken all the layers; to keep some on the CPU, run llama.cpp "
+        "with --no-host and with -ngl or --cpu-moe\n",
+        stderr);
+  }
 }
 
 ggml_backend_reg_t load() {
@@ -127,6 +147,7 @@ ggml_backend_reg_t load() {
       return nullptr;
     }
   }
+  has_gpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr;
   std::atexit(report);
 
   static ggml_backend_reg backend{};
@@ -147,4 +168,12 @@ ggml_backend_reg_t load() {
 extern "C" __attribute__((visibility("default"))) ggml_backend_reg_t ggml_backend_init() {
   static ggml_backend_reg* const backend = bitmill::plugin::load();
   return backend;
+}
+
+/// For programs that read no GGML_BACKEND_PATH. Returns 0 once the plug-in is loaded.
+extern "C" __attribute__((visibility("default"))) int bitmill_load() {
+  if (ggml_backend_reg_by_name("bitmill")) return 0;
+  ggml_backend_reg* const backend = ggml_backend_init();
+  if (backend) ggml_backend_register(backend);
+  return backend ? 0 : 1;
 }

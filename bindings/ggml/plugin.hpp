@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ggml-backend.h>
+#include <ggml-cpu.h>
 #include <ggml-cpu/traits.h>
 
 #include <atomic>
@@ -18,6 +19,8 @@ struct Settings {
   Activations activations = Activations::automatic;
   PackOptions packing;
   decltype(&ggml_barrier) barrier = nullptr;
+  decltype(&ggml_graph_plan) plan = nullptr;
+  decltype(&ggml_graph_compute) compute = nullptr;
 };
 
 /// The nodes of ggml's graphs that ran on bitmill's kernels.
@@ -25,6 +28,8 @@ struct Counts {
   std::atomic<std::uint64_t> packed = 0;          ///< mul_mat
   std::atomic<std::uint64_t> packed_experts = 0;  ///< mul_mat_id
   std::atomic<std::uint64_t> in_place = 0;        ///< Either, on weights in ggml's own memory.
+  std::atomic<std::uint64_t> attention = 0;
+  std::atomic<std::uint64_t> handed_back = 0;  ///< These ran on ggml's after all.
 };
 
 inline constinit Settings settings;
@@ -39,9 +44,11 @@ std::optional<PackedTensor> packed_owner(const ggml_tensor& tensor);
 /// What ggml's CPU backend asks about every node before it runs the node itself.
 ggml::cpu::extra_buffer_type& operations();
 
-/// ggml gives buffers and operations no way to fail, and ends the program on its own errors too.
-inline void require(const Status& status, const ggml_tensor& tensor) {
-  if (!status.ok()) GGML_ABORT("bitmill: %s: %s", tensor.name, status.message().c_str());
-}
+/// Has ggml compute a node, on one thread and from plain copies of any packed weights. Every thread
+/// of the graph must call it.
+void hand_back(const ggml_compute_params& params, const ggml_tensor& node);
+
+/// Meanwhile, the plug-in takes no node on that thread.
+inline thread_local constinit bool is_handing_back = false;
 
 }  // namespace bitmill::plugin

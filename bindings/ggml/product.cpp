@@ -97,16 +97,14 @@ bool Product::can_borrow() const {
   return true;
 }
 
-Status Product::copy_weights(std::byte* copy, unsigned thread, unsigned threads) const {
-  if (!packed_) return {};
+void Product::copy_weights(std::byte* copy, unsigned thread, unsigned threads) const {
+  if (!packed_) return;
   const std::size_t height = extent(w_, 1);
   for (std::size_t row = thread; row < matrices_ * rows_; row += threads) {
     const std::size_t offset =
         w_.view_offs + matrix_offset(w_, row / height) + row % height * w_.nb[1];
-    if (Status status = packed_->read(offset, {copy + row * row_bytes_, row_bytes_}); !status.ok())
-      return status;
+    packed_->read(offset, {copy + row * row_bytes_, row_bytes_});
   }
-  return {};
 }
 
 template <class Use>
@@ -170,13 +168,13 @@ Status Product::run(const ggml_compute_params& params) const {
   if (params.wsize < copy_bytes_) return detail::invalid_argument("the work buffer is too small");
   std::span<std::byte> workspace{copy + copy_bytes_, params.wsize - copy_bytes_};
   if (copy_bytes_ != 0) {
-    if (Status status = copy_weights(copy, thread, threads); !status.ok()) return status;
+    copy_weights(copy, thread, threads);
     barrier();
   }
 
   // Where jobs share out evenly enough, such as the heads of latent attention, each thread takes
-  // whole ones and waits for nobody.
-  const bool alone = jobs_ % threads == 0 || jobs_ >= std::size_t{4} * threads;
+  // whole ones and waits for nobody. A bad id must reach all threads, so experts never do.
+  const bool alone = !ids_ && (jobs_ % threads == 0 || jobs_ >= std::size_t{4} * threads);
   const unsigned team = alone ? 1 : threads;
   const unsigned member = alone ? 0 : thread;
   if (alone) {

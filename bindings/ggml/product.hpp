@@ -28,7 +28,7 @@ class Product {
   /// Enough for up to `threads` threads.
   Result<std::size_t> workspace_bytes(unsigned threads) const;
 
-  /// Every thread of the graph must call it.
+  /// Every thread of the graph must call it, and all get the same status.
   Status run(const ggml_compute_params& params) const;
 
  private:
@@ -38,7 +38,7 @@ class Product {
 
   Result<PackedWeights> packed_matrix(std::size_t matrix) const;
   bool can_borrow() const;
-  Status copy_weights(std::byte* copy, unsigned thread, unsigned threads) const;
+  void copy_weights(std::byte* copy, unsigned thread, unsigned threads) const;
 
   const ggml_tensor& y_;
   const ggml_tensor& w_;

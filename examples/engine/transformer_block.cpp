@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "bitmill/attention.hpp"
 #include "common.hpp"
 
 using namespace bitmill;
@@ -29,8 +30,6 @@ struct Model {
   std::vector<float> v_bias = random_matrix(1, kv_width, 6, 0.2F).values;
   Mlp mlp = Mlp::random(width, hidden_width);
 };
-
-const float q_scale = 1 / std::sqrt(float{head_width});
 
 // ---- What stays the engine's own work ----
 
@@ -60,27 +59,6 @@ void rotate(MatrixView<float> x, std::size_t first) {
   }
 }
 
-/// Causal attention with grouped heads, for scaled queries that stand at `first` and after.
-Matrix attend(const Matrix& q, const Matrix& keys, const Matrix& values, std::size_t first) {
-  Matrix mixed{q.rows, width};
-  for (std::size_t row = 0; row < q.rows; ++row) {
-    std::vector<float> scores(first + row + 1);
-    for (std::size_t head = 0; head < heads; ++head) {
-      const std::size_t at = head * head_width, kv_at = head * kv_heads / heads * head_width;
-      for (std::size_t t = 0; t < scores.size(); ++t)
-        scores[t] = dot(q[row] + at, keys[t] + kv_at, head_width);
-      const float largest = *std::max_element(scores.begin(), scores.end());
-      for (float& score : scores) score = std::exp(score - largest);
-      const float total = std::accumulate(scores.begin(), scores.end(), 0.0F);
-      for (std::size_t t = 0; t < scores.size(); ++t) {
-        for (std::size_t i = 0; i < head_width; ++i)
-          mixed[row][at + i] += scores[t] / total * values[t][kv_at + i];
-      }
-    }
-  }
-  return mixed;
-}
-
 // ---- The block on bitmill ----
 
 struct Cache {
@@ -92,14 +70,14 @@ struct Cache {
 Matrix run_block(Context& context, const Model& model, std::span<const std::int32_t> ids,
                  Cache& cache, MatmulOptions options) {
   const std::size_t tokens = ids.size(), first = cache.used;
-  Matrix x{tokens, width}, q{tokens, width}, hidden{tokens, hidden_width};
+  Matrix x{tokens, width}, q{tokens, width}, mixed{tokens, width}, hidden{tokens, hidden_width};
   gather_rows(model.embedding, ids, x.view()).require();
 
   // Three formats in one call. K and V go straight into the cache.
   const MatrixView<float> k{cache.keys[first], tokens, kv_width};
   const MatrixView<float> v{cache.values[first], tokens, kv_width};
   matmul(context, rms_norm(x).view(),
-         {{.w = model.q, .y = q.view(), .scale = q_scale},
+         {{.w = model.q, .y = q.view()},
           {.w = model.k, .y = k},
           {.w = model.v, .y = v, .bias = model.v_bias}},
          options)
@@ -108,9 +86,14 @@ Matrix run_block(Context& context, const Model& model, std::span<const std::int3
   rotate(q.view(), first);
   rotate(k, first);
 
+  const auto so_far = [&](const Matrix& rows) {
+    return CacheView{Format::F32, std::as_bytes(std::span(rows.values)), cache.used, kv_heads,
+                     head_width};
+  };
+  attend(context, {q.view(), so_far(cache.keys), so_far(cache.values), mixed.view()}).require();
+
   // Accumulating into x is the residual connection.
-  matmul(context, attend(q, cache.keys, cache.values, first).view(),
-         {{.w = model.out, .y = x.view(), .accumulate = true}}, options)
+  matmul(context, mixed.view(), {{.w = model.out, .y = x.view(), .accumulate = true}}, options)
       .require();
 
   matmul(context, rms_norm(x).view(),
@@ -152,6 +135,27 @@ Matrix plain_product(const Matrix& x, const PackedWeights& w) {
   return y;
 }
 
+/// Causal attention with grouped heads.
+Matrix plain_attention(const Matrix& q, const Matrix& keys, const Matrix& values) {
+  Matrix mixed{q.rows, width};
+  for (std::size_t row = 0; row < q.rows; ++row) {
+    std::vector<float> scores(row + 1);
+    for (std::size_t head = 0; head < heads; ++head) {
+      const std::size_t at = head * head_width, kv_at = head * kv_heads / heads * head_width;
+      for (std::size_t t = 0; t < scores.size(); ++t)
+        scores[t] = dot(q[row] + at, keys[t] + kv_at, head_width) / std::sqrt(float{head_width});
+      const float largest = *std::max_element(scores.begin(), scores.end());
+      for (float& score : scores) score = std::exp(score - largest);
+      const float total = std::accumulate(scores.begin(), scores.end(), 0.0F);
+      for (std::size_t t = 0; t < scores.size(); ++t) {
+        for (std::size_t i = 0; i < head_width; ++i)
+          mixed[row][at + i] += scores[t] / total * values[t][kv_at + i];
+      }
+    }
+  }
+  return mixed;
+}
+
 /// Adds `other`, over and over if it is shorter.
 void add(Matrix& x, const std::vector<float>& other) {
   for (std::size_t i = 0; i < x.values.size(); ++i) x.values[i] += other[i % other.size()];
@@ -166,11 +170,10 @@ Matrix plain_block(const Model& model, std::span<const std::int32_t> ids) {
   Matrix q = plain_product(rms_norm(x), model.q);
   Matrix k = plain_product(rms_norm(x), model.k);
   Matrix v = plain_product(rms_norm(x), model.v);
-  for (float& value : q.values) value *= q_scale;
   add(v, model.v_bias);
   rotate(q.view(), 0);
   rotate(k.view(), 0);
-  add(x, plain_product(attend(q, k, v, 0), model.out).values);
+  add(x, plain_product(plain_attention(q, k, v), model.out).values);
 
   const Matrix gate = plain_product(rms_norm(x), model.mlp.gate);
   Matrix hidden = plain_product(rms_norm(x), model.mlp.up);

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "attention.h"
 #include "fixture.h"
 
 static bitmill_context* context;
@@ -575,6 +576,9 @@ static void mistakes(void) {
   bitmill_gguf_close(NULL);
 }
 
+static void attention(void) { attention_on(context); }
+static void loops(void) { loops_on(context); }
+
 /* CMakeLists.txt makes a test of each line. */
 static const struct {
   const char* name;
@@ -590,6 +594,8 @@ static const struct {
     {"KeepsPreparedActivations", prepared},
     {"RoutesToExperts", experts},
     {"RunsPhasesOnTheCallersThreads", phases},
+    {"Attends", attention},
+    {"LendsThreads", loops},
     {"SlicesAndGathers", parts},
     {"ReadsGguf", gguf},
     {"ReadsMetadataArrays", metadata_arrays},

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "bitmill/attention.hpp"
 #include "bitmill/bitmill.hpp"
 #include "gguf/fixture.hpp"
 #include "support/address_space_cap.hpp"
@@ -96,6 +97,25 @@ TEST(Allocation, NoneAfterTheFirstTernaryCallAtASize) {
     EXPECT_GT(count(), 0);
     EXPECT_EQ(count(), 0);
   }
+}
+
+TEST(Allocation, NoneByAnAttentionTaskAndNoneAsAContextGrows) {
+  const auto floats = support::random_floats(2000 * 32, 1);
+  std::vector<float> y(64);
+  const auto over = [&](std::size_t keys) {
+    const CacheView cache{Format::F32, std::as_bytes(std::span(floats)), keys, 1, 32};
+    return Attention{MatrixView{floats.data(), 1, 64}, cache, cache, MatrixView{y.data(), 1, 64}};
+  };
+  Context context = Context::create({.threads = 2}).value();
+  ASSERT_OK(attend(context, over(1)));
+  std::vector<std::byte> workspace(AttentionTask::create(over(1))->workspace_bytes());
+
+  const long before = allocations;
+  const AttentionTask task = AttentionTask::create(over(2000)).value();
+  const bool ran = task.prepare(workspace, 0, 1).ok() && task.compute(workspace, 0, 1).ok() &&
+                   attend(context, over(2000)).ok();
+  EXPECT_EQ(allocations, before);
+  EXPECT_TRUE(ran);
 }
 
 TEST(Allocation, NoneByATaskAndNoneAfterTheFirstProjections) {

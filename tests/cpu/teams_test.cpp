@@ -61,8 +61,7 @@ std::size_t items_of(const Weights& w, std::size_t m, std::size_t side, std::siz
                                    supported_isas().back(), host_tuning(), threads)));
   Buffer workspace;
   EXPECT_TRUE(support::succeeded(workspace.reserve(job.workspace_bytes())));
-  job.plan(workspace.data());
-  return Job::state(workspace.data()).items;
+  return job.plan(workspace.data());
 }
 
 TEST(Teams, Of128ThreadsHaveBalancedWorkAndFewSharedWrites) {

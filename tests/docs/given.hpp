@@ -1,6 +1,7 @@
 // What each page's examples use without defining it. Nothing is linked, so declarations suffice.
 #pragma once
 
+#include <bitmill/attention.hpp>
 #include <bitmill/cuda.hpp>
 #include <bitmill/eigen.hpp>
 #include <bitmill/gguf.hpp>
@@ -18,6 +19,19 @@ extern const MatrixView<float> y;
 extern const Half* halves;
 extern const std::size_t batch, seq, n, k;
 }  // namespace api_md
+
+namespace attention_md {
+using namespace bitmill;
+extern Context context;
+extern const MatrixView<float> q, k, v, y;
+extern const std::span<std::byte> keys, values;
+extern const std::size_t cache_heads, width;
+extern std::size_t length;
+extern const Attention attention;
+extern const unsigned i, n;
+
+void barrier();
+}  // namespace attention_md
 
 namespace rounding_md {
 using namespace api_md;
@@ -55,12 +69,13 @@ extern const MatrixView<float> x, normed, q, k, v, mixed, hidden, outputs, out;
 extern const std::span<const std::int32_t> ids;
 extern const std::span<const Projection> projections;
 extern const MatmulOptions options;
-extern const std::size_t tokens, slots, head_width;
+extern const std::size_t tokens, slots;
+extern const CacheView keys, values;
 extern const unsigned i, n;
 
 void rms_norm(MatrixView<float> in, MatrixView<float> result);
-void rotate_and_attend(MatrixView<float> queries, MatrixView<float> keys, MatrixView<float> values,
-                       MatrixView<float> result);
+void rotate(MatrixView<float> heads);
+void normalize_row(std::size_t row);
 void barrier();
 }  // namespace engine_md
 

@@ -16,7 +16,7 @@ lint() {
   need_python -r tools/requirements.txt -r tools/requirements-bench.txt -r tools/requirements-lint.txt
   build/venv/bin/ruff check
   build/venv/bin/ruff format --check
-  build/venv/bin/mypy tools
+  build/venv/bin/mypy tools examples/chat
 
   configure tidy
   tidy tidy

@@ -78,6 +78,12 @@ BITMILL_API bitmill_status bitmill_context_describe(const bitmill_context* conte
 BITMILL_API bitmill_status bitmill_context_release_scratch(bitmill_context* context);
 BITMILL_API void bitmill_context_destroy(bitmill_context* context);
 
+/* Calls `body` on the context's threads, for ranges that cover 0 to `count` once. `user` may be
+ * null. */
+typedef void (*bitmill_loop_body)(void* user, size_t begin, size_t end, uint32_t thread);
+BITMILL_API bitmill_status bitmill_parallel_for(bitmill_context* context, size_t count,
+                                                bitmill_loop_body body, void* user);
+
 /* ---- Row-major matrices, which are borrowed ---- */
 
 enum { BITMILL_FLOAT32 = 0, BITMILL_FLOAT16 = 1, BITMILL_BFLOAT16 = 2 };
@@ -314,6 +320,62 @@ BITMILL_API bitmill_status bitmill_task_prepare(const bitmill_task* task, void* 
                                                 size_t bytes, uint32_t thread, uint32_t threads);
 BITMILL_API bitmill_status bitmill_task_compute(const bitmill_task* task, void* workspace,
                                                 size_t bytes, uint32_t thread, uint32_t threads);
+
+/* ---- Attention, as docs/attention.md describes it ---- */
+
+/* Keys or values: [pages, rows, heads, width]. */
+typedef struct bitmill_cache {
+  uint32_t format; /* F32, F16, BF16, Q8_0, Q4_0 or IQ4_NL. */
+  const void* data;
+  size_t bytes;
+  size_t rows, heads, width;
+  size_t pages;                                /* 0 is 1. */
+  size_t head_stride, row_stride, page_stride; /* In bytes. 0 is no gaps. */
+  uint64_t reserved[2];
+} bitmill_cache;
+
+enum { BITMILL_NO_PAGE = -1 };
+
+typedef struct bitmill_sequence {
+  size_t tokens, keys;  /* Its rows of Q, and its length with them. */
+  const int32_t* pages; /* Without any, sequence i lies in page i. */
+  size_t page_count;
+} bitmill_sequence;
+
+typedef struct bitmill_attention {
+  bitmill_input q;
+  bitmill_cache k, v;
+  bitmill_output y;
+  const bitmill_sequence* sequences; /* Without any, there is one that fills the first page. */
+  size_t sequence_count;
+  int32_t sees_later_keys; /* 0 is causal, and 1 is not. */
+  size_t window;
+  const bitmill_input* mask; /* May be null. */
+  const float* scale;        /* One value. Null is 1 / sqrt(k.width). */
+  float soft_cap;
+  const float* sinks; /* One for each head of Q. May be null. */
+  uint64_t reserved[4];
+} bitmill_attention;
+
+BITMILL_API bitmill_status bitmill_attend(bitmill_context* context,
+                                          const bitmill_attention* attention);
+
+/* The same in the phases of a bitmill_task. */
+typedef struct bitmill_attention_task {
+  bitmill_attention attention;
+  int32_t threads; /* The most that will run it. 0 is 1. */
+  const char* isa; /* Null is the best. */
+  uint64_t reserved[2];
+} bitmill_attention_task;
+
+BITMILL_API bitmill_status bitmill_attention_workspace(const bitmill_attention_task* task,
+                                                       size_t* bytes);
+BITMILL_API bitmill_status bitmill_attention_prepare(const bitmill_attention_task* task,
+                                                     void* workspace, size_t bytes, uint32_t thread,
+                                                     uint32_t threads);
+BITMILL_API bitmill_status bitmill_attention_compute(const bitmill_attention_task* task,
+                                                     void* workspace, size_t bytes, uint32_t thread,
+                                                     uint32_t threads);
 
 /* ---- GGUF files. Names and strings from one are valid until it is closed. ---- */
 

@@ -104,7 +104,19 @@ concept OutputView = is_view<View> && AnyFloat<ElementOf<View>>;
 
 }  // namespace detail
 
-/// A borrowed matrix or batch of float, Half or Bfloat16 to write to.
+/// A borrowed matrix or batch of float, Half or Bfloat16 to read.
+class AnyMatrix {
+ public:
+  template <detail::InputView View>
+  AnyMatrix(const View& view) : view_(view) {}
+
+ private:
+  friend struct detail::ViewAccess;
+
+  detail::AnyView<const void> view_;
+};
+
+/// The same to write to.
 class AnyOutput {
  public:
   template <detail::OutputView View>

@@ -36,6 +36,9 @@ struct MatrixView {
   }
 };
 
+template <class T, class... Sizes>
+MatrixView(T*, Sizes...) -> MatrixView<T>;
+
 /// A row-major [batch, seq, cols] array: batch * seq rows.
 template <class T>
 struct BatchView {
@@ -46,6 +49,9 @@ struct BatchView {
   std::size_t stride = cols;                ///< Elements from one row to the next.
   std::size_t batch_stride = seq * stride;  ///< Elements from one sequence to the next.
 };
+
+template <class T, class... Sizes>
+BatchView(T*, Sizes...) -> BatchView<T>;
 
 /// Weights as they lie in a GGUF file: `rows` (N) rows of `cols` (K) weights each.
 struct WeightsView {

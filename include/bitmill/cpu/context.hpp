@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -46,10 +47,26 @@ class Context {
   /// thread runs a product on this context.
   BITMILL_ENTRY Status release_scratch();
 
+  /// Calls `body(begin, end, thread)` on the context's threads, for ranges that cover 0 to `count`
+  /// once, and returns when all are done. The caller is thread 0. The body must not throw, and the
+  /// context refuses any other call meanwhile.
+  template <std::invocable<std::size_t, std::size_t, unsigned> Body>
+  Status parallel_for(std::size_t count, Body body) {
+    return run_loop(
+        count, &body,
+        [](const void* erased, std::size_t begin, std::size_t end, unsigned thread) noexcept {
+          (*static_cast<const Body*>(erased))(begin, end, thread);
+        });
+  }
+
  private:
   friend struct detail::ContextAccess;
 
+  using LoopBody = void(const void* body, std::size_t begin, std::size_t end, unsigned thread);
+
   Context() = default;
+
+  BITMILL_ENTRY Status run_loop(std::size_t count, const void* body, LoopBody* call);
 
   std::unique_ptr<detail::ContextState, detail::EndContext> state_;
 };

@@ -3,12 +3,10 @@
 
 #include <array>
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <span>
 
 #include "bitmill/cpu/driver/job.hpp"
-#include "bitmill/cpu/driver/roll_call.hpp"
 
 namespace bitmill {
 
@@ -41,9 +39,7 @@ class Task {
                                            const TaskOptions& options = {});
 
   /// At any alignment. It depends on the shapes and the options, and on no value.
-  std::size_t workspace_bytes() const {
-    return detail::cache_line - 1 + job_at() + job_.workspace_bytes();
-  }
+  std::size_t workspace_bytes() const { return phases_.workspace_bytes(); }
 
   /// Rounds this thread's share of X. Thread 0 also groups the tokens by expert.
   BITMILL_ENTRY Status prepare(std::span<std::byte> workspace, unsigned thread,
@@ -55,11 +51,7 @@ class Task {
                                unsigned threads) const;
 
  private:
-  explicit Task(unsigned threads) : threads_(threads) {}
-
-  /// From its first cache line, the workspace holds the roll call and then the job's memory.
-  detail::RollCall roll_call(std::byte* start) const { return {start, job_.fingerprint()}; }
-  std::size_t job_at() const { return detail::RollCall::bytes(threads_); }
+  explicit Task(unsigned threads) : phases_{threads} {}
 
   void keep_alive(const AnyInput& x, std::span<const Projection> projections) {
     auto owner = owners_.begin();
@@ -70,27 +62,7 @@ class Task {
     }
   }
 
-  Result<std::byte*> checked_start(std::span<std::byte> workspace, unsigned thread,
-                                   unsigned threads) const {
-    using detail::invalid_argument;
-    if (thread >= threads)
-      return invalid_argument("there is no thread ", thread, " among ", threads);
-    if (threads > threads_)
-      return invalid_argument("the task was made for at most ", threads_, " threads, got ",
-                              threads);
-    const std::size_t bytes = workspace_bytes();
-    if (workspace.size() < bytes)
-      return invalid_argument("the workspace needs ", bytes, " bytes, got ", workspace.size());
-    if (workspace.data() == nullptr) return invalid_argument("the workspace is null");
-    if (const char* user = job_.user_of({workspace.data(), 1, bytes, bytes}))
-      return invalid_argument("the workspace overlaps ", user);
-    if (Status status = job_.check_refill(); !status.ok()) return status;
-    return workspace.data() +
-           (0 - reinterpret_cast<std::uintptr_t>(workspace.data())) % detail::cache_line;
-  }
-
-  detail::Job job_;
-  unsigned threads_;
+  detail::TwoPhases<detail::Job> phases_;
   std::array<detail::Owner, 1 + 2 * max_projections> owners_;  // of X, and of each W and gate
 };
 
@@ -100,14 +72,11 @@ Result<Task> Task::create(const AnyInput& x, detail::ListOf<Projection> projecti
                           const TaskOptions& options) {
   const auto isa = detail::resolve_isa(options.isa);
   if (!isa.ok()) return isa.status();
-  if (options.threads == 0 || options.threads > max_threads) {
-    return detail::invalid_argument("a task needs 1 to ", max_threads, " threads, got ",
-                                    options.threads);
-  }
+  if (Status status = detail::check_task_threads(options.threads); !status.ok()) return status;
   Task task(options.threads);
   const detail::Request request{detail::ViewAccess::view(x), projections,
                                 options.routing ? &*options.routing : nullptr, options.matmul};
-  if (Status status = task.job_.check(request, *isa, detail::host_tuning(), options.threads);
+  if (Status status = task.phases_.job.check(request, *isa, detail::host_tuning(), options.threads);
       !status.ok())
     return status;
   task.keep_alive(x, projections);
@@ -115,25 +84,11 @@ Result<Task> Task::create(const AnyInput& x, detail::ListOf<Projection> projecti
 }
 
 Status Task::prepare(std::span<std::byte> workspace, unsigned thread, unsigned threads) const {
-  const auto start = checked_start(workspace, thread, threads);
-  if (!start.ok()) return start.status();
-  if (thread == 0) {
-    job_.plan(*start + job_at());
-    job_.deal(*start + job_at(), threads);
-  }
-  job_.prepare(*start + job_at(), thread, threads);
-  roll_call(*start).sign_in(thread, threads);
-  return {};
+  return phases_.prepare(workspace, thread, threads);
 }
 
 Status Task::compute(std::span<std::byte> workspace, unsigned thread, unsigned threads) const {
-  const auto start = checked_start(workspace, thread, threads);
-  if (!start.ok()) return start.status();
-  if (Status status = roll_call(*start).admit(threads); !status.ok()) return status;
-  std::byte* const memory = *start + job_at();
-  job_.teams(memory).work(thread,
-                          [&](detail::Range items) { job_.compute(memory, items, thread); });
-  return job_.verdict(memory);
+  return phases_.compute(workspace, thread, threads);
 }
 
 #endif

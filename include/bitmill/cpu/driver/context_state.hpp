@@ -122,6 +122,16 @@ std::size_t Context::scratch_bytes() const {
   return state_ ? state_->scratch.size() + state_->staging.size() : 0;
 }
 
+Status Context::run_loop(std::size_t count, const void* body, LoopBody* call) {
+  if (!state_) return detail::checked_state(*this).status();
+  return detail::with_sole_use(*state_, [&] {
+    state_->pool.for_ranges(count, [&](std::size_t begin, std::size_t end, std::size_t thread) {
+      call(body, begin, end, static_cast<unsigned>(thread));
+    });
+    return Status();
+  });
+}
+
 Status Context::release_scratch() {
   if (!state_) return {};
   return detail::with_sole_use(*state_, [this] {

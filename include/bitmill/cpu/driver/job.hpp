@@ -1,23 +1,21 @@
 // The driver. Every product is a job: some projections of one X, checked once and laid out in one
 // workspace. A plain matmul has one projection, and a mixture of experts has several groups of
-// tokens. Whose threads run it is for matmul.hpp and task.hpp to say.
+// tokens. Whose threads run it is for runners.hpp to say.
 //
-//   | State | pieces | shares | groups | tokens' records | experts' results | threads' scratch |
+//   | State | pieces | groups | tokens' records | experts' results | threads' scratch |
 #pragma once
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <new>
 #include <optional>
 #include <span>
 
 #include "bitmill/cpu/driver/projection.hpp"
+#include "bitmill/cpu/driver/runners.hpp"
 #include "bitmill/cpu/input.hpp"
-#include "bitmill/cpu/platform/teams.hpp"
 
 namespace BITMILL_DETAIL {
 
@@ -34,8 +32,6 @@ class Job {
  public:
   /// What `plan` leaves at the start of the workspace.
   struct State {
-    std::size_t threads;  ///< Those that `deal` has dealt the items to.
-    std::size_t items;
     std::size_t pieces;
     std::optional<BadId> bad_id;
   };
@@ -77,26 +73,20 @@ class Job {
 
   std::size_t workspace_bytes() const { return bytes_; }
 
-  /// The same for jobs made from the same arguments, and most likely not for jobs on other memory
-  /// or of another shape.
   std::uint64_t fingerprint() const {
-    std::uint64_t hash = 0;
-    const auto mix = [&hash](std::uint64_t word) {
-      hash = (std::rotl(hash, 29) ^ word) * 0x9E3779B97F4A7C15;  // 2^64 over the golden ratio
-    };
-    const auto mix_address = [&](const void* at) { mix(reinterpret_cast<std::uintptr_t>(at)); };
-    for (const std::size_t size : {bytes_, x_.rows(), x_.cols()}) mix(size);
-    mix_address(prepared_ ? prepared_ : x_.address());
-    if (routes_) mix_address(routes_->ids.data);
+    Fingerprint print;
+    for (const std::size_t size : {bytes_, x_.rows(), x_.cols()}) print.mix(size);
+    print.mix(prepared_ ? prepared_ : x_.address());
+    if (routes_) print.mix(routes_->ids.data);
     for (const CheckedProjection& projection : projections_) {
-      mix_address(projection.y().data);
+      print.mix(projection.y().data);
       projection.all_plans([&](const Plan& plan) {
-        mix_address(plan.w.address());
-        mix(plan.w.rows);
+        print.mix(plan.w.address());
+        print.mix(plan.w.rows);
         return true;
       });
     }
-    return hash;
+    return print.value;
   }
 
   /// PreparedActivations may have been filled again since `check`. This says whether they still
@@ -127,34 +117,24 @@ class Job {
     return nullptr;
   }
 
-  // The phases, in their order. The first two may run at once. The workspace starts at a cache
-  // line.
-
-  /// Groups the tokens by expert, and numbers the items of work. One thread does it.
-  void plan(std::byte* workspace) const {
+  /// Groups the tokens by expert, and numbers the items of work.
+  std::size_t plan(std::byte* workspace) const {
     State& state = *new (workspace) State{};
     if (routes_) state.bad_id = groups(workspace).sort();
-    if (state.bad_id) return;
+    if (state.bad_id) return 0;
+    std::size_t count = 0;
     for (std::size_t i = 0; i < projections_.size(); ++i)
       projections_[i].start(workspace + shared_at_[i]);
     for (std::size_t index = 0; index < (routes_ ? Groups::count(*routes_) : 1); ++index) {
       const TokenGroup group = group_of(workspace, index);
       for (std::size_t i = 0; group.m != 0 && i < projections_.size(); ++i) {
-        const Range items{state.items, state.items + projections_[i].items(group)};
+        const Range items{count, count + projections_[i].items(group)};
         new (pieces(workspace) + state.pieces++) Piece{items, i, index};
-        state.items = items.end;
+        count = items.end;
       }
     }
+    return count;
   }
-
-  /// Lets threads without a pool claim the planned items, from `teams`.
-  void deal(std::byte* workspace, std::size_t threads) const {
-    std::uninitialized_default_construct_n(shares(workspace), teams_for(threads));
-    state(workspace).threads = threads;
-    teams(workspace).open(state(workspace).items);
-  }
-
-  Teams teams(std::byte* workspace) const { return {shares(workspace), state(workspace).threads}; }
 
   /// Prepares one thread's even share of the tokens.
   void prepare(std::byte* workspace, std::size_t thread, std::size_t threads) const {
@@ -249,39 +229,27 @@ class Job {
   }
 
   Status lay_out(std::size_t threads) {
-    std::optional<std::size_t> end = pieces_at;
-    const auto take = [&end](std::optional<std::size_t> bytes) {
-      const std::size_t start = end.value_or(0);
-      end = end && bytes ? checked_add(*end, *bytes) : std::nullopt;
-      end = end && *end < PTRDIFF_MAX ? std::optional(round_up(*end, cache_line)) : std::nullopt;
-      return start;
-    };
+    WorkspaceLayout layout(pieces_at);
     const std::size_t busy = routes_ ? (std::min)(Groups::count(*routes_), routes_->visits()) : 1;
-    take(checked_mul(busy, projections_.size() * sizeof(Piece)));
-    shares_at_ = take(teams_for(threads) * sizeof(Share));
-    groups_at_ = take(checked_mul(routes_ ? Groups::words(*routes_) : 0, sizeof(std::uint32_t)));
-    records_at_ = take(checked_mul(prepares() ? x_.rows() : 0, x_.stride()));
+    layout.take(checked_mul(busy, projections_.size() * sizeof(Piece)));
+    groups_at_ =
+        layout.take(checked_mul(routes_ ? Groups::words(*routes_) : 0, sizeof(std::uint32_t)));
+    records_at_ = layout.take(checked_mul(prepares() ? x_.rows() : 0, x_.stride()));
 
     thread_bytes_ = prepares() ? x_.thread_bytes() : 0;
     for (std::size_t i = 0; i < projections_.size(); ++i) {
-      shared_at_[i] = take(projections_[i].shared_bytes());
+      shared_at_[i] = layout.take(projections_[i].shared_bytes());
       thread_bytes_ =
           (std::max)(thread_bytes_, round_up(projections_[i].thread_bytes(), cache_line));
     }
-    scratch_at_ = take(checked_mul(threads, thread_bytes_));
-    bytes_ = end.value_or(0);
-    return end ? Status()
-               : error(StatusCode::resource_exhausted, "the workspace does not fit in memory");
+    scratch_at_ = layout.take(checked_mul(threads, thread_bytes_));
+    return layout.finish(bytes_);
   }
 
   bool prepares() const { return !prepared_ && x_.stride() != 0; }
 
   static Piece* pieces(std::byte* workspace) {
     return reinterpret_cast<Piece*>(workspace + pieces_at);
-  }
-
-  Share* shares(std::byte* workspace) const {
-    return reinterpret_cast<Share*>(workspace + shares_at_);
   }
 
   Groups groups(std::byte* workspace) const {
@@ -301,7 +269,6 @@ class Job {
   const PreparedInput* prepared_ = nullptr;
   std::optional<Routes> routes_;
   ShortList<CheckedProjection, max_projections> projections_;
-  std::size_t shares_at_ = 0;
   std::size_t groups_at_ = 0;
   std::size_t records_at_ = 0;
   std::array<std::size_t, max_projections> shared_at_{};
@@ -320,22 +287,8 @@ BITMILL_ENTRY Status run_job(Context& context, const Request& request) {
   if (!checked.ok()) return checked.status();
   ContextState& state = **checked;
   Job job;
-  if (Status status = job.check(request, state.isa, state.tuning, state.pool.threads());
-      !status.ok())
-    return status;
-
-  return with_sole_use(state, [&] {
-    if (Status status = state.scratch.reserve(job.workspace_bytes()); !status.ok()) return status;
-    std::byte* const workspace = state.scratch.data();
-    job.plan(workspace);
-    if (Status status = job.verdict(workspace); !status.ok()) return status;
-    job.prepare(workspace, state.pool);
-    state.pool.for_ranges(Job::state(workspace).items,
-                          [&](std::size_t begin, std::size_t end, std::size_t thread) {
-                            job.compute(workspace, {begin, end}, thread);
-                          });
-    return Status();
-  });
+  const Status status = job.check(request, state.isa, state.tuning, state.pool.threads());
+  return status.ok() ? run_on_context(state, job) : status;
 }
 
 #endif

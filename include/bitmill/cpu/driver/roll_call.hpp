@@ -30,9 +30,12 @@ class RollCall {
     new (signatures() + thread) Signature(fingerprint_ + threads);
   }
 
+  /// How many threads have prepared this run, for a caller that was admitted.
+  unsigned preparers() const { return header().preparers; }
+
   /// Lets in `threads` callers after all have signed in, and no more until they have again.
   Status admit(unsigned threads) const {
-    Header& header = *std::launder(reinterpret_cast<Header*>(memory_));
+    Header& header = this->header();
     if (header.fingerprint != fingerprint_)
       return invalid_argument("this task has not prepared the workspace: call prepare first");
     if (header.admitted++ >= threads)
@@ -67,6 +70,7 @@ class RollCall {
       signatures()[thread].store(0, std::memory_order_release);
   }
 
+  Header& header() const { return *std::launder(reinterpret_cast<Header*>(memory_)); }
   Signature* signatures() const { return reinterpret_cast<Signature*>(memory_ + sizeof(Header)); }
 
   std::byte* memory_;

@@ -116,6 +116,8 @@ BITMILL_INLINE Words signed_dot_pairs(Words a, Words b) {
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {_mm256_sub_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm256_mul_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats operator/(Floats a, Floats b) { return {_mm256_div_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats larger(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
 BITMILL_INLINE Floats to_floats(Words a) { return {_mm256_cvtepi32_ps(a.v)}; }
 BITMILL_INLINE Floats as_floats(Words a) { return {_mm256_castsi256_ps(a.v)}; }
@@ -132,6 +134,15 @@ BITMILL_INLINE Floats low_half(Words a) {
 BITMILL_INLINE Floats high_half(Words a) {
   return {_mm256_cvtph_ps(_mm256_extracti128_si256(sort_halves(a), 1))};
 }
+BITMILL_INLINE Floats splat_half(std::uint16_t bits) {
+  return {_mm256_cvtph_ps(_mm_set1_epi16(static_cast<short>(bits)))};
+}
+
+BITMILL_INLINE float largest_lane(Floats a) {
+  a = larger(a, {_mm256_permute2f128_ps(a.v, a.v, 1)});
+  a = larger(a, {_mm256_permute_ps(a.v, 0x4E)});
+  return _mm256_cvtss_f32(larger(a, {_mm256_permute_ps(a.v, 0xB1)}).v);
+}
 
 // Memory
 
@@ -139,6 +150,10 @@ BITMILL_INLINE Floats load_floats(const void* from) {
   return {_mm256_loadu_ps(static_cast<const float*>(from))};
 }
 BITMILL_INLINE void store_floats(float* to, Floats a) { _mm256_storeu_ps(to, a.v); }
+
+BITMILL_INLINE void store_halves_apart(void* low, void* high, Words a) {
+  _mm256_storeu2_m128i(static_cast<__m128i*>(high), static_cast<__m128i*>(low), sort_halves(a));
+}
 
 BITMILL_INLINE void store_rounded(void* to, Floats a) {
   const __m256i ints = _mm256_cvtps_epi32(a.v);

@@ -123,17 +123,37 @@ BITMILL_INLINE Words signed_dot_pairs(Words a, Words b) {
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {_mm512_sub_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats operator/(Floats a, Floats b) { return {_mm512_div_ps(a.v, b.v)}; }
+BITMILL_INLINE Floats larger(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
 BITMILL_INLINE Floats to_floats(Words a) { return {_mm512_cvtepi32_ps(a.v)}; }
 BITMILL_INLINE Floats as_floats(Words a) { return {_mm512_castsi512_ps(a.v)}; }
 BITMILL_INLINE Words as_words(Floats a) { return {_mm512_castps_si512(a.v)}; }
 BITMILL_INLINE Floats low_half(Words a) { return {_mm512_cvtph_ps(_mm512_cvtepi32_epi16(a.v))}; }
 BITMILL_INLINE Floats high_half(Words a) { return low_half(a >> 16); }
+BITMILL_INLINE Floats splat_half(std::uint16_t bits) {
+  return {_mm512_cvtph_ps(_mm256_set1_epi16(static_cast<short>(bits)))};
+}
+
+BITMILL_INLINE float largest_lane(Floats a) {
+  a = larger(a, {_mm512_shuffle_f32x4(a.v, a.v, 0x4E)});
+  a = larger(a, {_mm512_shuffle_f32x4(a.v, a.v, 0xB1)});
+  a = larger(a, {_mm512_permute_ps(a.v, 0x4E)});
+  return _mm512_cvtss_f32(larger(a, {_mm512_permute_ps(a.v, 0xB1)}).v);
+}
 
 // Memory
 
 BITMILL_INLINE Floats load_floats(const void* from) { return {_mm512_loadu_ps(from)}; }
 BITMILL_INLINE void store_floats(float* to, Floats a) { _mm512_storeu_ps(to, a.v); }
+
+BITMILL_INLINE void store_halves_apart(void* low, void* high, Words a) {
+  const __m512i pairs = _mm512_set4_epi32(0x0F0E0B0A, 0x07060302, 0x0D0C0908, 0x05040100);
+  const __m512i sorted = _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7),
+                                                  _mm512_shuffle_epi8(a.v, pairs));
+  _mm256_storeu_si256(static_cast<__m256i*>(low), _mm512_castsi512_si256(sorted));
+  _mm256_storeu_si256(static_cast<__m256i*>(high), _mm512_extracti64x4_epi64(sorted, 1));
+}
 
 BITMILL_INLINE void store_rounded(void* to, Floats a) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(a.v)));
@@ -204,6 +224,7 @@ BITMILL_INLINE Floats load_halves_along(const std::byte* const* rows, std::size_
 
 template <class Unsigned>
 BITMILL_INLINE Words load_along(AdjacentRows rows, std::size_t offset) {
+  if constexpr (sizeof(Unsigned) == 4) return as_words(load_floats(rows.first + offset));
   if constexpr (sizeof(Unsigned) == 2)
     return {_mm512_cvtepu16_epi32(avx2::as_words(avx2::load_floats(rows.first + offset)).v)};
   return {_mm512_cvtepu8_epi32(read<__m128i>(rows.first + offset))};

@@ -135,6 +135,11 @@ BITMILL_INLINE Words widen_pairs(Words a, Words b) {
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {a.low + b.low, a.high + b.high}; }
 BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {a.low - b.low, a.high - b.high}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {a.low * b.low, a.high * b.high}; }
+BITMILL_INLINE Floats operator/(Floats a, Floats b) { return {a.low / b.low, a.high / b.high}; }
+BITMILL_INLINE Floats larger(Floats a, Floats b) {
+  return {vmaxq_f32(a.low, b.low), vmaxq_f32(a.high, b.high)};
+}
+BITMILL_INLINE float largest_lane(Floats a) { return vmaxvq_f32(vmaxq_f32(a.low, a.high)); }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) {
   return {vfmaq_f32(c.low, a.low, b.low), vfmaq_f32(c.high, a.high, b.high)};
 }
@@ -158,6 +163,7 @@ BITMILL_INLINE Floats low_half(Words a) {
 BITMILL_INLINE Floats high_half(Words a) {
   return widen_halves(vuzp2q_u16(view<uint16x8_t>(a.low), view<uint16x8_t>(a.high)));
 }
+BITMILL_INLINE Floats splat_half(std::uint16_t bits) { return widen_halves(vdupq_n_u16(bits)); }
 
 // Memory
 
@@ -172,6 +178,11 @@ BITMILL_INLINE Floats load_floats(const void* from) {
 BITMILL_INLINE void store_floats(float* to, Floats a) {
   write(to, a.low);
   write(to + 4, a.high);
+}
+
+BITMILL_INLINE void store_halves_apart(void* low, void* high, Words a) {
+  write(low, vuzp1q_u16(view<uint16x8_t>(a.low), view<uint16x8_t>(a.high)));
+  write(high, vuzp2q_u16(view<uint16x8_t>(a.low), view<uint16x8_t>(a.high)));
 }
 
 BITMILL_INLINE void store_rounded(void* to, Floats a) {

@@ -179,6 +179,8 @@ BITMILL_INLINE Words widen_pairs(Words a, Words b) {
 BITMILL_INLINE Floats operator+(Floats a, Floats b) { return {a.v + b.v}; }
 BITMILL_INLINE Floats operator-(Floats a, Floats b) { return {a.v - b.v}; }
 BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {a.v * b.v}; }
+BITMILL_INLINE Floats operator/(Floats a, Floats b) { return {a.v / b.v}; }
+BITMILL_INLINE Floats larger(Floats a, Floats b) { return {xsimd::select(a.v > b.v, a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {xsimd::fma(a.v, b.v, c.v)}; }
 BITMILL_INLINE Floats as_floats(Words a) { return {as<float>(a)}; }
 BITMILL_INLINE Words as_words(Floats a) { return words(a.v); }
@@ -194,11 +196,25 @@ BITMILL_INLINE Floats low_half(Words a) {
                    sign);
 }
 BITMILL_INLINE Floats high_half(Words a) { return low_half(a >> 16); }
+BITMILL_INLINE Floats splat_half(std::uint16_t bits) { return splat(half_to_float(bits)); }
+
+BITMILL_INLINE float largest_lane(Floats a) {
+  const auto values = read<std::array<float, lanes>>(&a);
+  return *std::max_element(values.begin(), values.end());
+}
 
 // Memory
 
 BITMILL_INLINE Floats load_floats(const void* from) { return read<Floats>(from); }
 BITMILL_INLINE void store_floats(float* to, Floats a) { a.v.store_unaligned(to); }
+
+BITMILL_INLINE void store_halves_apart(void* low, void* high, Words a) {
+  const auto values = to_array(a);
+  for (std::size_t lane = 0; lane < lanes; ++lane) {
+    write(skip_bytes(low, 2 * lane), static_cast<std::uint16_t>(values[lane]));
+    write(skip_bytes(high, 2 * lane), static_cast<std::uint16_t>(values[lane] >> 16));
+  }
+}
 
 BITMILL_INLINE void store_rounded(void* to, Floats a) {
   const auto rounded = to_array(words(xsimd::to_int(xsimd::nearbyint(a.v))));

@@ -110,7 +110,8 @@ constexpr Blocking choose_blocking(const Tuning& tuning, const BlockKernel& kern
     if (codes && !outliers) cut.kc = (std::min)(cut.kc, tuning.streaming_kc);
     cut.lookahead = (std::max)(w.length * cut.kc / k, tuning.lookahead.row);
   } else {
-    cut.mc = choose_mc(tuning, tokens, kernel.x.bytes((std::min)(cut.kc, k)), tiles.mr);
+    const std::size_t cols = (std::min)(cut.kc, round_up(k, kernel.x.block_cols));
+    cut.mc = choose_mc(tuning, tokens, kernel.x.bytes(cols), tiles.mr);
     cut.staged = floats;
     cut.nc = round_up(floats ? tuning.float_nc : tuning.rounded_nc, tiles.nr);
     cut.lookahead = tiles.nr / rows_together(kernel.storage) * w.stride;

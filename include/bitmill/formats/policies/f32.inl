@@ -3,7 +3,7 @@ template <>
 struct Policy<Format::F32> {
   static constexpr Layout layout{.name = "F32", .weights = 1, .bytes = 4, .codes = Codes::floats};
 
-  static BITMILL_INLINE Floats load(const std::byte* const* rows, std::size_t offset) {
+  static BITMILL_INLINE Floats load(const auto& rows, std::size_t offset) {
     return as_floats(load_along<std::uint32_t>(rows, offset));
   }
 

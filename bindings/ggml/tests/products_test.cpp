@@ -1,172 +1,8 @@
-// Loads the built plug-in into a real ggml, and holds it to what that ggml computes without it.
-#include <dlfcn.h>
-#include <ggml-alloc.h>
-#include <ggml-backend-impl.h>
-#include <ggml-backend.h>
-#include <ggml-cpp.h>
-#include <gtest/gtest.h>
+// Holds products and packed weights to what ggml computes without the plug-in.
+#include "graphs.hpp"
 
-#include <algorithm>
-#include <array>
-#include <cmath>
-#include <cstdint>
-#include <cstdlib>
-#include <cstring>
-#include <functional>
-#include <random>
-#include <string_view>
-#include <vector>
-
+namespace plugin_tests {
 namespace {
-
-const char* claimed_version = nullptr;
-
-}  // namespace
-
-/// The plug-in finds this ahead of ggml's own, so a test can pose as another version.
-const char* ggml_version() {
-  if (claimed_version) return claimed_version;
-  return reinterpret_cast<decltype(&ggml_version)>(dlsym(RTLD_NEXT, "ggml_version"))();
-}
-
-namespace {
-
-using Bytes = std::vector<std::uint8_t>;
-using Floats = std::vector<float>;
-using Shape = std::array<std::int64_t, 4>;
-/// Makes a node from weights. Every other tensor that it adds is filled for it.
-using Build = std::function<ggml_tensor*(ggml_context*, ggml_tensor*)>;
-
-constexpr std::int64_t k = 512;
-constexpr std::int64_t experts = 5;                   // every index is below this
-constexpr std::string_view ids_with_skips = "skips";  // the name of ids that may also be -1
-
-enum class Home { packed, in_place, ggml };
-
-bool expands() { return std::getenv("BITMILL_EXPAND_CODEBOOKS") != nullptr; }
-
-ggml_backend_dev_t cpu() { return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU); }
-
-template <class Function>
-Function find(ggml_backend_reg_t backend, const char* name) {
-  return reinterpret_cast<Function>(ggml_backend_reg_get_proc_address(backend, name));
-}
-
-ggml_backend_buffer_type_t packing_type() {
-  return *find<ggml_backend_dev_get_extra_bufts_t>(ggml_backend_dev_backend_reg(cpu()),
-                                                   "ggml_backend_dev_get_extra_bufts")(cpu());
-}
-
-std::uint64_t products() {
-  return find<std::uint64_t (*)()>(ggml_backend_reg_by_name("bitmill"), "bitmill_products")();
-}
-
-ggml_context_ptr make_context() {
-  return ggml_context_ptr(
-      ggml_init({32 * ggml_tensor_overhead() + ggml_graph_overhead(), nullptr, true}));
-}
-
-void copy_floats(const void* from, float* to, std::int64_t count) {
-  std::memcpy(to, from, static_cast<std::size_t>(count) * sizeof(float));
-}
-
-/// Random blocks, each drawn again until its values are of a moderate size.
-Bytes random_blocks(const ggml_tensor& tensor, unsigned seed = 1) {
-  std::mt19937 random(seed);
-  Bytes bytes(ggml_nbytes(&tensor));
-  const auto to_float =
-      tensor.type == GGML_TYPE_F32 ? copy_floats : ggml_get_type_traits(tensor.type)->to_float;
-  const std::int64_t count = ggml_blck_size(tensor.type);
-  Floats values(static_cast<std::size_t>(count));
-  const auto is_below = [&](float limit) {
-    return std::all_of(values.begin(), values.end(), [&](float v) { return std::abs(v) < limit; });
-  };
-  const std::size_t size = ggml_type_size(tensor.type);
-  for (std::size_t at = 0; at < bytes.size(); at += size) {
-    do {
-      std::generate_n(&bytes[at], size, [&] { return static_cast<std::uint8_t>(random()); });
-      to_float(&bytes[at], values.data(), count);
-    } while (!is_below(16) || is_below(0.25F));
-  }
-  return bytes;
-}
-
-void fill(ggml_tensor& tensor, std::mt19937& random) {
-  const auto fill_with = [&](auto next) {
-    std::vector<decltype(next())> values(static_cast<std::size_t>(ggml_nelements(&tensor)));
-    std::generate(values.begin(), values.end(), next);
-    ggml_backend_tensor_set(&tensor, values.data(), 0, ggml_nbytes(&tensor));
-  };
-  std::normal_distribution<float> normal;
-  if (tensor.type == GGML_TYPE_I32) {
-    const std::int32_t lowest = tensor.name == ids_with_skips ? -1 : 0;
-    std::uniform_int_distribution<std::int32_t> id(lowest, experts - 1);
-    fill_with([&] { return id(random); });
-  } else if (tensor.type == GGML_TYPE_BF16) {
-    fill_with([&] { return ggml_fp32_to_bf16(normal(random)); });
-  } else if (tensor.type == GGML_TYPE_F16) {
-    fill_with([&] { return ggml_fp32_to_fp16(normal(random)); });
-  } else {
-    fill_with([&] { return normal(random); });
-  }
-}
-
-struct Weights {
-  Weights(ggml_type type, const Shape& shape, Home home = Home::packed)
-      : tensor(ggml_new_tensor(context.get(), type, 4, shape.data())),
-        buffer(ggml_backend_alloc_ctx_tensors_from_buft(
-            context.get(), home == Home::packed ? packing_type() : ggml_backend_cpu_buffer_type())),
-        bytes(random_blocks(*tensor)) {
-    if (home != Home::ggml)
-      ggml_backend_buffer_set_usage(buffer.get(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
-    ggml_backend_tensor_set(tensor, bytes.data(), 0, bytes.size());
-  }
-
-  Bytes read() const {
-    Bytes out(bytes.size());
-    ggml_backend_tensor_get(tensor, out.data(), 0, out.size());
-    return out;
-  }
-
-  ggml_context_ptr context = make_context();
-  ggml_tensor* tensor;
-  ggml_backend_buffer_ptr buffer;
-  Bytes bytes;
-};
-
-Floats compute(const Weights& w, const Build& build, int threads = 2) {
-  const ggml_context_ptr context = make_context();
-  ggml_tensor* const node = build(context.get(), w.tensor);
-  const ggml_backend_ptr backend(ggml_backend_dev_init(cpu(), nullptr));
-  const ggml_backend_buffer_ptr buffer(
-      ggml_backend_alloc_ctx_tensors(context.get(), backend.get()));
-  ggml_backend_buffer_clear(buffer.get(), 0xff);  // so that a result that nobody writes is NaN
-  std::mt19937 random(2);
-  for (ggml_tensor* tensor = ggml_get_first_tensor(context.get()); tensor;
-       tensor = ggml_get_next_tensor(context.get(), tensor)) {
-    if (tensor->op == GGML_OP_NONE) fill(*tensor, random);
-  }
-  EXPECT_TRUE(ggml_backend_supports_op(backend.get(), node));
-
-  ggml_cgraph* const graph = ggml_new_graph(context.get());
-  ggml_build_forward_expand(graph, node);
-  find<ggml_backend_set_n_threads_t>(ggml_backend_dev_backend_reg(cpu()),
-                                     "ggml_backend_set_n_threads")(backend.get(), threads);
-  EXPECT_EQ(ggml_backend_graph_compute(backend.get(), graph), GGML_STATUS_SUCCESS);
-  Floats y(static_cast<std::size_t>(ggml_nelements(node)));
-  ggml_backend_tensor_get(node, y.data(), 0, ggml_nbytes(node));
-  return y;
-}
-
-double relative_error(const Floats& actual, const Floats& expected) {
-  double error = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < actual.size(); ++i) {
-    error += std::pow(actual[i] - expected[i], 2);
-    size += std::pow(expected[i], 2);
-  }
-  return std::sqrt(error / size);
-}
 
 /// Both sides round X to 8 bits, but not always in the same blocks, which leaves under 1%.
 void expect_product(ggml_type type, const Shape& shape, const Build& build) {
@@ -181,12 +17,6 @@ void expect_product(ggml_type type, const Shape& shape, const Build& build) {
   const Weights packed(type, shape);
   for (const int threads : {1, 2, 3}) EXPECT_EQ(compute(packed, build, threads), actual);
   EXPECT_EQ(products() - before, 4U);
-}
-
-Build times(const Shape& x, ggml_type type = GGML_TYPE_F32) {
-  return [=](ggml_context* c, ggml_tensor* w) {
-    return ggml_mul_mat(c, w, ggml_new_tensor(c, type, 4, x.data()));
-  };
 }
 
 /// The ids are the first columns of a wider matrix, as llama.cpp's top-k leaves them.
@@ -210,52 +40,6 @@ std::vector<ggml_type> weight_types() {
   }
   return types;
 }
-
-void load_ggml() {
-  GTEST_FLAG_SET(death_test_style, "threadsafe");  // the child starts anew, with nothing loaded
-  setenv("GGML_NO_BACKTRACE", "1", 1);             // or each expected abort starts a debugger
-  if (!cpu()) ggml_backend_load_all();
-}
-
-/// Exits with 0 if the plug-in declines after `spoil`, and leaves no buffer type of its own behind.
-[[noreturn]] void load_after(void (*spoil)()) {
-  spoil();
-  const bool loaded = ggml_backend_load(BITMILL_PLUGIN) != nullptr;
-  ggml_backend_buffer_type* const first = packing_type();
-  const bool offered = first && std::string_view(ggml_backend_buft_name(first)) == "CPU_BITMILL";
-  std::_Exit(loaded || offered ? 1 : 0);
-}
-
-void expect_declined(void (*spoil)(), const char* reason) {
-  load_ggml();
-  EXPECT_EXIT(load_after(spoil), testing::ExitedWithCode(0), reason);
-}
-
-TEST(Loading, DeclinesAnotherVersionOfGgml) {
-  expect_declined([] { claimed_version = "0.12.0"; }, "not loaded: .*this program has 0.12.0");
-}
-
-TEST(Loading, DeclinesAnotherBackendInterface) {
-  expect_declined([] { ++ggml_backend_dev_backend_reg(cpu())->api_version; },
-                  "not loaded: .*backend interface");
-}
-
-TEST(Loading, DeclinesAnUnknownSetting) {
-  expect_declined([] { setenv("BITMILL_ACTIVATIONS", "int4", 1); },
-                  "not loaded: .*must be one of: automatic, int8, f32");
-}
-
-TEST(Loading, DeclinesOnceBufferTypesAreChosen) {
-  expect_declined([] { packing_type(); }, "not loaded: .*load the plug-in earlier");
-}
-
-class Plugin : public testing::Test {
-  void SetUp() override {
-    load_ggml();
-    ASSERT_NE(ggml_backend_load(BITMILL_PLUGIN), nullptr);
-    ASSERT_STREQ(ggml_backend_buft_name(packing_type()), "CPU_BITMILL");
-  }
-};
 
 TEST_F(Plugin, MultipliesEveryType) {
   for (const ggml_type type : weight_types()) {
@@ -338,7 +122,6 @@ TEST_F(Plugin, RoutesTokensToExperts) {
   });
 }
 
-/// Expanded IQ2_XS cannot be unpacked, so there these pass only if the packed rows are borrowed.
 TEST_F(Plugin, TakesExpertsOfAnyHeight) {
   for (const ggml_type type : {GGML_TYPE_Q8_0, GGML_TYPE_Q4_K, GGML_TYPE_IQ2_XS}) {
     for (const std::int64_t rows : {3, 24, 37}) {
@@ -420,7 +203,6 @@ TEST_F(Plugin, LeavesXUnroundedWhereTheGraphAsks) {
 }
 
 TEST_F(Plugin, WritesAndReadsAnyRange) {
-  if (expands()) GTEST_SKIP() << "expanded weights cannot be read back";
   for (const ggml_type type : weight_types()) {
     SCOPED_TRACE(ggml_type_name(type));
     const Weights w(type, {k, 37, 1, 1});
@@ -449,9 +231,7 @@ TEST_F(Plugin, ExpandsCodebooksOnlyWhenAsked) {
   for (std::size_t at = 0; at < w.bytes.size(); at += w.tensor->nb[1])
     ggml_backend_tensor_set(w.tensor, &w.bytes[at], at, w.tensor->nb[1]);
   EXPECT_EQ(compute(w, times({k, 2, 1, 1})), whole);
-  if (expands()) {
-    EXPECT_DEATH(w.read(), "expanded IQ2_XS weights cannot be read back");
-  }
+  EXPECT_EQ(w.read(), w.bytes);
 }
 
 /// As llama.cpp asks before it loads a model.
@@ -476,11 +256,18 @@ TEST_F(Plugin, OffersAHomeOnlyToWeightsThatItPacks) {
   }));
 }
 
-TEST_F(Plugin, NeverLetsGgmlReadPackedBytes) {
-  const Weights w(GGML_TYPE_Q8_0, {k, 32, 1, 1});
-  const Build cast = [](ggml_context* c, ggml_tensor* t) { return ggml_cast(c, t, GGML_TYPE_F32); };
-  EXPECT_FALSE(ggml_backend_dev_supports_op(cpu(), cast(w.context.get(), w.tensor)));
-  EXPECT_DEATH(compute(w, cast, 1), "CPY cannot read packed weights");
+TEST_F(Plugin, HandsOtherOperationsBackWithPlainWeights) {
+  const Build cast = [](ggml_context* c, ggml_tensor* w) {
+    return ggml_cast(c, ggml_view_2d(c, w, k, 20, w->nb[1], 3 * w->nb[1]), GGML_TYPE_F32);
+  };
+  for (const ggml_type type : {GGML_TYPE_Q8_0, GGML_TYPE_IQ2_XS})
+    expect_left_to_ggml(type, {k, 37, 1, 1}, cast);
+
+  const Build overwrite = [](ggml_context* c, ggml_tensor* w) {
+    return ggml_cast(c, ggml_cpy(c, ggml_new_tensor_2d(c, GGML_TYPE_F32, k, 37), w), GGML_TYPE_F32);
+  };
+  expect_left_to_ggml(GGML_TYPE_Q8_0, {k, 37, 1, 1}, overwrite);
 }
 
 }  // namespace
+}  // namespace plugin_tests
