@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from tokenizers.decoders import DecodeStream
-
 from vocabulary import Vocabulary, from_gguf
 
 
@@ -22,10 +20,10 @@ def typed_lines() -> Iterator[str]:
 
 
 def print_answer(engine: IO[str], vocabulary: Vocabulary) -> str:
-    stream = DecodeStream(skip_special_tokens=True)
+    stream = vocabulary.tokenizer.decode_stream(skip_special_tokens=True)
     answer = ""
     while token := engine.readline().strip():
-        piece = stream.step(vocabulary.tokenizer, int(token)) or ""
+        piece = stream.step(int(token)) or ""
         print(piece, end="", flush=True)
         answer += piece
     speed = engine.readline()

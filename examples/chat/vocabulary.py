@@ -1,5 +1,6 @@
 """Text to tokens and back, by the tokenizers library and the model's own chat template."""
 
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -8,25 +9,17 @@ from typing import Any, NoReturn
 from gguf.constants import TokenType
 from gguf.gguf_reader import GGUFReader
 from jinja2.sandbox import ImmutableSandboxedEnvironment
-from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers
+from tokenizers import CompiledTokenizer, Tokenizer
 
 LLAMA_3_WORDS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 
-# GGUF only names the way in which text is cut into words.
-WORD_SPLITTERS = {
-    "gpt-2": [pre_tokenizers.ByteLevel(add_prefix_space=False)],
-    "smollm": [
-        pre_tokenizers.Digits(individual_digits=True),
-        pre_tokenizers.ByteLevel(add_prefix_space=False),
-    ],
-    "llama-bpe": [
-        pre_tokenizers.Split(Regex(LLAMA_3_WORDS), "isolated"),
-        pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
-    ],
-}
+GPT_2_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+# GGUF only names the patterns that cut a text into words.
+WORDS = {"gpt-2": [GPT_2_WORDS], "smollm": [r"\p{N}", GPT_2_WORDS], "llama-bpe": [LLAMA_3_WORDS]}
 
 
 def refuse(message: str) -> NoReturn:
@@ -35,7 +28,7 @@ def refuse(message: str) -> NoReturn:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    tokenizer: Tokenizer
+    tokenizer: CompiledTokenizer
     template: str | None
     first: str  # the tokens that begin and end a text
     last: str
@@ -57,6 +50,33 @@ class Vocabulary:
         return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
 
+def byte_pair_tokenizer(tokens: list[str], merges: list[str], words: str) -> Tokenizer:
+    """Built from the description that a tokenizer.json would hold."""
+    as_bytes = {
+        "type": "ByteLevel",
+        "add_prefix_space": False,
+        "trim_offsets": False,
+        "use_regex": False,
+    }
+    splits = [
+        {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False}
+        for pattern in WORDS[words]
+    ]
+    ids = {token: index for index, token in enumerate(tokens)}
+    description = {
+        "version": "1.0",
+        "model": {
+            "type": "BPE",
+            "vocab": ids,
+            "merges": merges,
+            "ignore_merges": words == "llama-bpe",
+        },
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [*splits, as_bytes]},
+        "decoder": as_bytes,
+    }
+    return Tokenizer.from_str(json.dumps(description))
+
+
 def from_gguf(path: Path, tokenizer_file: Path | None) -> Vocabulary:
     fields = GGUFReader(path).fields
 
@@ -67,12 +87,8 @@ def from_gguf(path: Path, tokenizer_file: Path | None) -> Vocabulary:
     tokens = get("ggml.tokens") or refuse(f"{path} has no vocabulary")
     if tokenizer_file:
         tokenizer = Tokenizer.from_file(str(tokenizer_file))
-    elif get("ggml.model") == "gpt2" and (splitter := get("ggml.pre")) in WORD_SPLITTERS:
-        ids = {token: index for index, token in enumerate(tokens)}
-        merges = [tuple(merge.split(" ")) for merge in get("ggml.merges")]
-        tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=splitter == "llama-bpe"))
-        tokenizer.pre_tokenizer = pre_tokenizers.Sequence(WORD_SPLITTERS[splitter])
-        tokenizer.decoder = decoders.ByteLevel()
+    elif get("ggml.model") == "gpt2" and get("ggml.pre") in WORDS:
+        tokenizer = byte_pair_tokenizer(tokens, get("ggml.merges"), get("ggml.pre"))
         kinds = zip(tokens, get("ggml.token_type"), strict=True)
         tokenizer.add_special_tokens([token for token, kind in kinds if kind == TokenType.CONTROL])
     else:
@@ -81,7 +97,7 @@ def from_gguf(path: Path, tokenizer_file: Path | None) -> Vocabulary:
 
     first, last, turn = (get(f"ggml.{name}_token_id") for name in ("bos", "eos", "eot"))
     return Vocabulary(
-        tokenizer,
+        tokenizer.compile(),
         get("chat_template"),
         first="" if first is None else tokens[first],
         last="" if last is None else tokens[last],

@@ -27,6 +27,7 @@ build_plugin() {
   settings=("-DBITMILL_GGML_SOURCE_DIR=$source")
   build llama bitmill_ggml
   printf 'export GGML_BACKEND_PATH=%q\n' "$root/build/llama/bindings/ggml/libbitmill_ggml.so"
+  echo "export LLAMA_ARG_OVERRIDE_TENSOR='^\$=CPU'" # see docs/llama-cpp.md
 }
 
 # Puts that ggml's source in build/ggml/source, and installs its libraries in build/ggml.
