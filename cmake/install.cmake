@@ -84,6 +84,9 @@ set_target_properties(bitmill_c PROPERTIES EXPORT_NAME c)
 bitmill_install_target(bitmill_c c ${unless_asked})
 bitmill_install_pc(bitmill-c c ${unless_asked})
 install(FILES bindings/c/include/bitmill.h TYPE INCLUDE COMPONENT c ${unless_asked})
+if(BITMILL_CHECKPOINTS)
+  install(FILES bindings/c/include/bitmill_checkpoint.h TYPE INCLUDE COMPONENT c ${unless_asked})
+endif()
 
 # ---- cuda ----
 

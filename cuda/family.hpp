@@ -88,6 +88,7 @@ class Resident {
                         const Output& out) const = 0;
 
   gpu::WeightTraits traits;
+  InputTransform transform;  ///< Its columns are in device memory.
 };
 
 /// A new T with these traits, or the failure to allocate it.

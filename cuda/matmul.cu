@@ -3,6 +3,7 @@
 #include <bitmill/gpu/dispatch.hpp>
 
 #include "schedule.hpp"
+#include "transform.hpp"
 
 namespace bitmill {
 namespace detail::cu {
@@ -70,9 +71,14 @@ Result<gpu::Plan> plan(const Weights& w, std::size_t m, gpu::Element x, MatmulOp
   const auto checked = checked_weights(w);
   if (!checked.ok()) return checked.status();
   const gpu::Target& target = checked->device->target();
-  const gpu::Problem problem{checked->slice.traits, m, x, options};
-  const gpu::Plan planned = gpu::dispatch(target, problem);
-  return planned.ok() ? Result(planned) : refusal_of(planned, target, problem);
+  const bool transforms = checked->slice.traits.transform != 0;
+  const gpu::Problem problem{checked->slice.traits, m, transforms ? Element::f32 : x, options};
+  gpu::Plan planned = gpu::dispatch(target, problem);
+  if (!planned.ok()) return refusal_of(planned, target, problem);
+  if (transforms && m != 0)
+    planned.workspace_bytes +=
+        m * transformed_pitch(w.cols()) * sizeof(float) + workspace_alignment;
+  return planned;
 }
 
 Status matmul(const Execution& on, const AnyInput& x, ListOf<Projection> projections,

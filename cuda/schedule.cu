@@ -1,9 +1,12 @@
 #include "schedule.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "sorting.hpp"
 #include "staging.hpp"
+#include "transform.hpp"
 
 namespace bitmill::detail::cu {
 namespace {
@@ -86,7 +89,7 @@ Schedule::Schedule(const Job& job, const Chooser& choose, std::uintptr_t workspa
       rows_(job.routes ? job.routes->visits() : job.x.rows) {}
 
 Status Schedule::make() {
-  if (Status status = sorts_ ? lay_out_sorting() : Status(); !status.ok()) return status;
+  if (Status status = lay_out_input(); !status.ok()) return status;
   ShortList<Candidate, max_projections> whole;
   Candidates finishing;
   for (const JobProjection& p : job_.projections) {
@@ -112,16 +115,26 @@ Status Schedule::make() {
 
 Status Schedule::run(const Queue& queue) const {
   const std::size_t visits = job_.routes ? job_.routes->visits() : 0;
-  const Input& x = job_.x;
-  const Input sorted{gathered_, rows_, x.cols, gathered_pitch(x.cols, x.element), x.element};
   Status status = sorts_ ? sort_visits(queue, router_, visits, group_, rows_) : Status();
-  if (status.ok() && gathered_ != nullptr)
-    status = gather_visits(queue, router_, visits, x, gathered_, sorted.stride);
+  std::optional<std::uint64_t> transformed_by, gathered_after;  // hashes of transforms
   for (const auto& [target, problem, plan, members] : launches_) {
+    const Resident& w = *members[0].w.whole;
+    const std::uint64_t basis = problem.w.transform;
+    Input x = job_.x;
+    if (basis != 0) {
+      if (status.ok() && std::exchange(transformed_by, basis) != basis)
+        status = transform_input(queue, w.transform, x, transformed_);
+      x = {reinterpret_cast<const std::byte*>(transformed_), x.rows, x.cols,
+           transformed_pitch(x.cols) * sizeof(float), Element::f32};
+    }
+    if (sorts_ && !uses_halves(problem.w, job_.options)) {
+      const std::size_t pitch = gathered_pitch(x.cols, x.element);
+      if (status.ok() && std::exchange(gathered_after, basis) != basis)
+        status = gather_visits(queue, router_, visits, x, gathered_, pitch);
+      x = {gathered_, rows_, x.cols, pitch, x.element};
+    }
     if (!status.ok()) return status;
-    const bool gathers = sorts_ && !uses_halves(problem.w, job_.options);
-    status = members[0].w.whole->multiply(
-        {queue, target, problem, plan, gathers ? sorted : x, router_, visits, members, plans_});
+    status = w.multiply({queue, target, problem, plan, x, router_, visits, members, plans_});
   }
   return status.ok() && staged_.size() != 0 ? finish_staged(queue, router_, staged_.span())
                                             : status;
@@ -132,21 +145,27 @@ T* Schedule::take(std::size_t count) {
   return reinterpret_cast<T*>(workspace_ + carver_.take(count * sizeof(T)));
 }
 
-Status Schedule::lay_out_sorting() {
-  bool any_dense = false, gathers = false;
+Status Schedule::lay_out_input() {
+  bool any_dense = false, gathers = false, transforms = false;
   for (const JobProjection& p : job_.projections) {
     for (const CheckedWeights* w : {&p.w, p.gate ? &*p.gate : &p.w}) {
       any_dense |= w->slice.traits.kind == gpu::WeightKind::dense;
       gathers |= !uses_halves(w->slice.traits, job_.options);
+      transforms |= w->slice.traits.transform != 0;
     }
   }
-  const std::size_t visits = rows_;
-  group_ = group_for(visits, router_.experts, any_dense);
-  rows_ = sorted_rows(visits, router_.experts, group_);
-  if (Status status = check_area(rows_, job_.x.cols); !status.ok()) return status;
-  router_.places = take<unsigned>(visits);
-  router_.row_experts = take<int>(rows_);
-  if (gathers) gathered_ = take<std::byte>(rows_ * gathered_pitch(job_.x.cols, job_.x.element));
+  const Input& x = job_.x;
+  if (sorts_) {
+    const std::size_t visits = rows_;
+    group_ = group_for(visits, router_.experts, any_dense);
+    rows_ = sorted_rows(visits, router_.experts, group_);
+    if (Status status = check_area(rows_, x.cols); !status.ok()) return status;
+    router_.places = take<unsigned>(visits);
+    router_.row_experts = take<int>(rows_);
+    const std::size_t pitch = gathered_pitch(x.cols, transforms ? Element::f32 : x.element);
+    if (gathers) gathered_ = take<std::byte>(rows_ * pitch);
+  }
+  if (transforms) transformed_ = take<float>(x.rows * transformed_pitch(x.cols));
   return {};
 }
 
@@ -192,7 +211,7 @@ Result<StagedSums> Schedule::stage_matrix(const Slice& w) {
 
 Status Schedule::place_all(const Candidates& candidates, Sharing sharing) {
   const auto shares = [&](const gpu::WeightTraits& a, const gpu::WeightTraits& b) {
-    if (sharing == Sharing::alone || a.kind != b.kind) return false;
+    if (sharing == Sharing::alone || a.kind != b.kind || a.transform != b.transform) return false;
     return a.format == b.format ||
            (sharing == Sharing::mixable_formats && can_mix(a.format, b.format));
   };
@@ -228,9 +247,10 @@ Status Schedule::place(const Candidates& group) {
 
 Schedule::Launch Schedule::launch_for(const Candidates& group, bool mixed) const {
   const bool by_visit = job_.routes && !sorts_;
-  gpu::Problem problem{group[0]->member.w.traits,
+  const gpu::WeightTraits& first = group[0]->member.w.traits;
+  gpu::Problem problem{first,
                        by_visit ? 1 : rows_,
-                       job_.x.element,
+                       first.transform != 0 ? Element::f32 : job_.x.element,
                        job_.options,
                        {.group = group_, .one_launch = by_visit}};
   std::size_t bands = 0;

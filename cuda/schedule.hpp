@@ -1,12 +1,13 @@
 // The launches of a job, in their order:
 //
-//     sort the visits, and gather X      only where experts are sorted
+//     sort the visits                    only where experts are sorted
+//     transform X, and gather it         only where the next weights need that
 //     multiply                           once for each set of projections that can share a plan
 //     finish                             only for the sums that had to be staged
 //
 // and its workspace:
 //
-//     | places | each row's expert | sorted X | staged sums | what each plan needs, in turn |
+//     | places | each row's expert | sorted X | transformed X | staged sums | each plan, in turn |
 #pragma once
 
 #include <cstddef>
@@ -57,7 +58,7 @@ class Schedule {
   template <class T>
   T* take(std::size_t count);
 
-  Status lay_out_sorting();
+  Status lay_out_input();
   bool can_finish(const JobProjection& p) const;
   Status stage(const JobProjection& p);
   Result<StagedSums> stage_matrix(const Slice& w);
@@ -78,6 +79,7 @@ class Schedule {
   unsigned group_ = 0;
   std::size_t rows_;               ///< Of the sums: one for each row of X, visit or sorted row.
   std::byte* gathered_ = nullptr;  ///< Null unless some kernel needs X sorted for it.
+  float* transformed_ = nullptr;   ///< Null unless some weights have a transform.
   std::byte* plans_ = nullptr;
 
   ShortList<Candidate, most_members> staged_members_;

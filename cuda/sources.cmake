@@ -1,2 +1,2 @@
 bitmill_cuda_sources(device.cu job.cu matmul.cu runtime.cpp schedule.cu sorting.cu split_k.cu
-                     staged.cu weights.cu workspace.cu)
+                     staged.cu transform.cu weights.cu workspace.cu)

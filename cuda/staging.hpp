@@ -6,16 +6,11 @@
 #include <bit>
 #include <cstddef>
 
+#include "bitmill/gpu/blocks_plan.hpp"
 #include "bitmill/gpu/sharing.hpp"
 #include "job.hpp"
 
 namespace bitmill::detail::cu {
-
-/// Whether these weights go to the half-precision kernels, which all have an epilogue and read the
-/// sorted visits of X where they lie.
-constexpr bool uses_halves(const gpu::WeightTraits& w, const MatmulOptions& options) {
-  return w.kind == gpu::WeightKind::blocks && options.activations == Activations::automatic;
-}
 
 /// Whether one band can hold the rows of `up` and those of their gate.
 inline bool pairs_up(const Matrices& p, GateRows gate_rows, std::size_t expert_rows) {
@@ -23,7 +18,9 @@ inline bool pairs_up(const Matrices& p, GateRows gate_rows, std::size_t expert_r
   if (gate_rows == GateRows::first_half) return expert_rows / 2 % row_grain(w.traits.kind) == 0;
   if (!p.gate) return true;
   const Slice& gate = p.gate->slice;
-  if (gate.traits.kind != w.traits.kind || gate.traits.format != w.traits.format) return false;
+  if (gate.traits.kind != w.traits.kind || gate.traits.format != w.traits.format ||
+      gate.traits.transform != w.traits.transform)
+    return false;
   // Slices of panels have one layout only if they were cut alike.
   return w.traits.kind != gpu::WeightKind::blocks ||
          (w.first_col == gate.first_col && w.whole->traits.k == gate.whole->traits.k);

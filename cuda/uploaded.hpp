@@ -26,6 +26,9 @@ struct CheckedWeights {
   InputRows memory = {};  ///< Of the whole upload, if it is the caller's.
 
   MatrixShape shape() const { return {slice.traits.n, slice.traits.k, expert_scales}; }
+  InputTransform transform() const {
+    return slice.whole ? slice.whole->transform : InputTransform{};
+  }
 };
 
 Result<CheckedWeights> checked_weights(const cuda::Weights& w);

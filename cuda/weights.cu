@@ -6,6 +6,7 @@
 #include "bitmill/gpu/sharing.hpp"
 #include "sorting.hpp"
 #include "staged.hpp"
+#include "transform.hpp"
 #include "uploaded.hpp"
 
 namespace bitmill {
@@ -46,7 +47,19 @@ Status fill(const WeightsView& w, Uploaded& to) {
   if (!scales.ok()) return scales.status();
   if (*scales != nullptr) to.expert_scales = {*scales, w.expert_scales.size()};
   if (w.rows == 0 || w.cols == 0) return {};
-  return keep((dense ? upload_dense : upload_blocks)(w, *rows, *to.memory), to);
+  if (w.transform.hadamard > longest_hadamard) {
+    return error(StatusCode::unsupported, "on a GPU a Hadamard transform may be at most ",
+                 longest_hadamard, " long, got ", w.transform.hadamard);
+  }
+  const auto columns = to.memory->upload(w.transform.columns);
+  if (!columns.ok()) return columns.status();
+  auto resident = (dense ? upload_dense : upload_blocks)(w, *rows, *to.memory);
+  if (resident.ok()) {
+    (*resident)->traits.transform = hash_of(w.transform);
+    (*resident)->transform = {{*columns, *columns ? w.transform.columns.size() : 0},
+                              w.transform.hadamard};
+  }
+  return keep(std::move(resident), to);
 }
 
 Status fill(const TernaryWeights& w, Uploaded& to) {
@@ -66,6 +79,7 @@ Status load_kernels(const Uploaded& uploaded, const gpu::Target& target) {
   KernelLoader loader;
   load_staged(loader);
   load_sorting(loader);
+  load_transform(loader);
   if (uploaded.resident) uploaded.resident->load(loader, target);
   return loader.status();
 }
@@ -73,6 +87,8 @@ Status load_kernels(const Uploaded& uploaded, const gpu::Target& target) {
 Status gather(cuda::Stream stream, const CheckedWeights& w, const std::int32_t* ids,
               const OutputRows& rows, Element element) {
   if (Status status = check_no_expert_scales(w.expert_scales); !status.ok()) return status;
+  if (Status status = refuse_transform(w.transform(), "read back on a GPU"); !status.ok())
+    return status;
   if (overlap(w.memory, rows)) return invalid_argument("the output overlaps W");
   const auto out = as_output("the output", rows, element);
   if (!out.ok() || rows.empty()) return out.status();
@@ -189,6 +205,8 @@ Result<Weights> slice_rows(const Weights& w, std::size_t first, std::size_t coun
 Result<Weights> slice_cols(const Weights& w, std::size_t first, std::size_t count) {
   const auto whole = checked_weights(w);
   if (!whole.ok()) return whole.status();
+  if (Status status = refuse_transform(whole->transform(), "cut by columns"); !status.ok())
+    return status;
   if (Status status =
           check_slice("columns", first, count, w.cols(), col_grain(whole->slice.traits));
       !status.ok())

@@ -3,6 +3,7 @@
 #include <bitmill/gpu/workspace_bound.hpp>
 
 #include "staging.hpp"
+#include "transform.hpp"
 
 namespace bitmill {
 namespace detail::cu {
@@ -53,8 +54,9 @@ class WorkspaceBound {
                                     ? (m + rows) * sizeof(unsigned) +
                                           (gathers_ ? rows * gathered_pitch(k_, Element::f32) : 0)
                                     : 0;
-    const std::size_t gaps = (4 + matrices_.size()) * workspace_alignment;
-    return sorting + rows * staged_floats_ * sizeof(float) + plans + gaps;
+    const std::size_t transformed = transforms_ ? m * transformed_pitch(k_) * sizeof(float) : 0;
+    const std::size_t gaps = (5 + matrices_.size()) * workspace_alignment;
+    return sorting + transformed + rows * staged_floats_ * sizeof(float) + plans + gaps;
   }
 
  private:
@@ -67,6 +69,7 @@ class WorkspaceBound {
     k_ = std::max(k_, w.k);
     any_dense_ |= w.kind == gpu::WeightKind::dense;
     gathers_ |= !uses_halves(w, options_);
+    transforms_ |= w.transform != 0;
   }
 
   bool routed_;
@@ -79,6 +82,7 @@ class WorkspaceBound {
   std::size_t k_ = 0;
   bool any_dense_ = false;
   bool gathers_ = false;
+  bool transforms_ = false;
 };
 
 Result<std::size_t> bound_workspace(std::size_t m, const Routing* routing,

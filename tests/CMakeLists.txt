@@ -59,7 +59,7 @@ bitmill_test(bitmill_tests SHARDED
           cpu/slices_test.cpp cpu/driver/projections_test.cpp cpu/driver/tasks_test.cpp
           cpu/driver/expert_scales_test.cpp cpu/driver/epilogues_test.cpp
           cpu/fork_test.cpp cpu/outliers_test.cpp cpu/tuning_test.cpp cpu/teams_test.cpp
-          cpu/bfloat_test.cpp cpu/parallel_for_test.cpp
+          cpu/bfloat_test.cpp cpu/parallel_for_test.cpp cpu/transform_test.cpp
           attention/bits_test.cpp attention/refusals_test.cpp attention/values_test.cpp
           ternary/dispatch_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)
@@ -70,6 +70,9 @@ endif()
 file(GLOB gguf_tests CONFIGURE_DEPENDS gguf/*_test.cpp)
 bitmill_test(bitmill_gguf_tests SOURCES ${gguf_tests})
 
+file(GLOB checkpoint_tests CONFIGURE_DEPENDS checkpoint/*_test.cpp)
+bitmill_test(bitmill_checkpoint_tests SOURCES ${checkpoint_tests} LIBRARIES bitmill_support bitmill_json)
+
 file(GLOB gpu_tests CONFIGURE_DEPENDS gpu/*_test.cpp)
 bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES ${gpu_tests})
 
@@ -77,7 +80,8 @@ bitmill_test(bitmill_gpu_plan_tests PREFIX gpu. SOURCES ${gpu_tests})
 bitmill_test(bitmill_allocation_tests SOURCES cpu/allocation_test.cpp LIBRARIES bitmill_support)
 
 if(NOT MSVC)
-  foreach(target bitmill_tests bitmill_gguf_tests bitmill_gpu_plan_tests bitmill_allocation_tests)
+  foreach(target bitmill_tests bitmill_gguf_tests bitmill_checkpoint_tests bitmill_gpu_plan_tests
+                 bitmill_allocation_tests)
     target_compile_options(${target} PRIVATE -O0)
   endforeach()
   include(flags/flags.cmake)
@@ -103,6 +107,8 @@ if(TARGET bitmill_demo)
   add_test(NAME Demo.MultipliesTheSample
            COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/examples/sample.gguf)
   set_tests_properties(Demo.MultipliesTheSample PROPERTIES FAIL_REGULAR_EXPRESSION "skipped: ")
+  add_test(NAME Demo.MultipliesAFolder COMMAND bitmill_demo ${BITMILL_TEST_DATA}/checkpoints/gptq_4_order)
+  set_tests_properties(Demo.MultipliesAFolder PROPERTIES FAIL_REGULAR_EXPRESSION "skipped: ")
   add_test(NAME Demo.NamesAForeignFile COMMAND bitmill_demo ${PROJECT_SOURCE_DIR}/LICENSE)
   set_tests_properties(Demo.NamesAForeignFile PROPERTIES PASS_REGULAR_EXPRESSION "not a GGUF file")
   add_test(NAME Quickstart.Runs COMMAND bitmill_quickstart)

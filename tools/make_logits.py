@@ -1,6 +1,6 @@
 """Write a model as GGUF, with some tokens and the logits that transformers gives for them.
 
-    python3 tools/make_logits.py tiny      # rewrites tests/data/tiny_llama.*
+    python3 tools/make_logits.py tiny      # rewrites tests/data/tiny_llama*
     python3 tools/make_logits.py smollm2   # writes models/smollm2-F32.*
     BITMILL_CHAT_MODEL=$PWD/models/smollm2-F32 ./dev test -R '^Chat'
 
@@ -9,6 +9,7 @@ one strand of attention holds.
 """
 
 import argparse
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,11 @@ def write_tiny(path: Path, model: LlamaForCausalLM) -> None:
     finish_file(writer)
 
 
+def save_tiny_folder(folder: Path, model: LlamaForCausalLM) -> None:
+    copy.deepcopy(model).half().save_pretrained(folder)
+    (folder / "generation_config.json").unlink()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -61,6 +67,7 @@ def main() -> None:
         path = REPOSITORY / "tests" / "data" / "tiny_llama.gguf"
         model = tiny_model()
         write_tiny(path, model)
+        save_tiny_folder(path.with_suffix(""), model)
         tokens = torch.randint(TINY.vocabulary, (530,)).tolist()
     else:
         path = REPOSITORY / "models" / "smollm2-F32.gguf"

@@ -7,6 +7,11 @@ if(BUILD_SHARED_LIBS)
   target_compile_definitions(bitmill_c_objects PRIVATE BITMILL_BUILDING_DLL)
 endif()
 
+if(BITMILL_CHECKPOINTS)
+  target_sources(bitmill_c_objects PRIVATE checkpoint.cpp)
+  target_link_libraries(bitmill_c_objects PRIVATE bitmill_json)
+endif()
+
 file(STRINGS include/bitmill.h abi REGEX "define BITMILL_ABI_VERSION")
 string(REGEX MATCH "[0-9]+" abi "${abi}")
 set_target_properties(bitmill_c_objects PROPERTIES SOVERSION ${abi})

@@ -13,17 +13,9 @@
 
 using namespace bitmill;
 using namespace bitmill::detail::c;
-using bitmill::detail::error;
 using bitmill::detail::invalid_argument;
 
 namespace {
-
-bitmill_string string_of(std::string_view text) { return {text.data(), text.size()}; }
-
-bitmill_status past_the_end(std::string_view what, std::size_t index, std::size_t count) {
-  return report(
-      error(StatusCode::not_found, "there is no ", what, " ", index, ": the file has ", count));
-}
 
 bitmill_string for_c(std::string_view text) { return string_of(text); }
 std::int32_t for_c(bool truth) { return truth ? 1 : 0; }
@@ -74,11 +66,7 @@ bitmill_status bitmill_gguf_open_with(const char* path, const bitmill_gguf_optio
   BITMILL_REQUIRE(file);
   const auto how = options_of(options ? *options : bitmill_gguf_options{});
   if (!how.ok()) return report(how.status());
-#ifdef _WIN32
-  auto opened = GgufFile::open(reinterpret_cast<const char8_t*>(path), *how);
-#else
-  auto opened = GgufFile::open(path, *how);
-#endif
+  auto opened = GgufFile::open(path_of(path), *how);
   if (!opened.ok()) return report(opened.status());
   auto shared = detail::Shared<std::optional<GgufFile>>::create();
   if (shared.ok()) (*shared)->emplace(std::move(*opened));

@@ -20,7 +20,8 @@ struct bitmill_context {
 };
 struct bitmill_weights {
   std::variant<bitmill::WeightsView, bitmill::PackedWeights, bitmill::TernaryWeights> value;
-  bitmill::detail::Owner file{};  ///< Of the GGUF file in which weights in place lie, if any.
+  bitmill::detail::Owner
+      file{};  ///< Of the file or the blocks in which weights in place lie, if any.
 };
 struct bitmill_prepared {
   bitmill::PreparedActivations value;
@@ -52,6 +53,22 @@ inline bitmill_status report(const Status& status) {
 }
 
 inline Status is_null(std::string_view what) { return invalid_argument(what, " is null"); }
+
+inline bitmill_string string_of(std::string_view text) { return {text.data(), text.size()}; }
+
+inline bitmill_status past_the_end(std::string_view what, std::size_t index, std::size_t count) {
+  return report(
+      error(StatusCode::not_found, "there is no ", what, " ", index, ": the file has ", count));
+}
+
+/// On Windows a path from C is UTF-8, and elsewhere any bytes.
+inline auto path_of(const char* path) {
+#ifdef _WIN32
+  return reinterpret_cast<const char8_t*>(path);
+#else
+  return path;
+#endif
+}
 
 /// Returns from the calling function if an argument is null, naming it as bitmill.h does.
 #define BITMILL_REQUIRE(pointer) \

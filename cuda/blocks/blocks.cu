@@ -27,8 +27,10 @@ class BlockResident : public Resident {
 
   void load(KernelLoader& loader, const gpu::Target& target) const override {
     loader.load(blocks_round, kernels_.decode);
-    for (const auto kernel : kernels_.dp4a) loader.load(kernel);
-    for (const auto kernel : kernels_.mma) loader.load(kernel);
+    if (format_info(traits.format)->rounds_x) {
+      for (const auto kernel : kernels_.dp4a) loader.load(kernel);
+      for (const auto kernel : kernels_.mma) loader.load(kernel);
+    }
     load_halves(loader, traits.format);
     load_dense(loader, target, Format::BF16);
   }

@@ -2,14 +2,18 @@
 // by row, so that both its loads and its stores are coalesced.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
+#include "bitmill/formats/float_codes.hpp"
 #include "bitmill/gpu/blocks_plan.hpp"
 #include "blocks/tile.hpp"
 #include "family.hpp"
 
 namespace bitmill::detail::cu::blocks {
+
+__device__ constexpr std::array<float, 16> device_nf4_levels = nf4_levels;
 
 struct DecodeArgs {
   Panels w;
@@ -20,6 +24,17 @@ struct DecodeArgs {
 
 BITMILL_DEVICE std::uint8_t byte_at(const std::byte* words, std::size_t at) {
   return static_cast<std::uint8_t>(ptx::load<u32>(words + at / 4 * 4) >> (at % 4 * 8));
+}
+
+template <Format F>
+BITMILL_DEVICE float value_of(std::int8_t code) {
+  if constexpr (layout_of<F>.codes == Codes::e4m3) {
+    return e4m3_per_half * ptx::half_to_float(e4m3_halves(static_cast<std::uint8_t>(code)));
+  } else if constexpr (layout_of<F>.codes == Codes::nf4) {
+    return device_nf4_levels[static_cast<std::uint8_t>(code)];
+  } else {
+    return code;
+  }
 }
 
 /// Weights k to k + 7 of a tile's row, by the operations of PlainBlock::weight.
@@ -54,7 +69,7 @@ BITMILL_DEVICE Vec<float, 8> tile_weights(const std::byte* tile, unsigned row, u
   }
   Vec<float, 8> weights;
   BITMILL_DEVICE_UNROLL
-  for (unsigned i = 0; i < 8; ++i) weights[i] = ptx::fma(scale, eight[i], offset);
+  for (unsigned i = 0; i < 8; ++i) weights[i] = ptx::fma(scale, value_of<F>(eight[i]), offset);
   return weights;
 }
 

@@ -14,7 +14,7 @@ namespace bitmill::detail::cu::blocks {
 struct Kernels {
   using Multiply = void (*)(ProductArgs);
 
-  std::array<Multiply, 3> dp4a;  ///< For 1, 2 and 4 tokens.
+  std::array<Multiply, 3> dp4a;  ///< For 1, 2 and 4 tokens. Null for codes that are floats.
   std::array<Multiply, 2> mma;   ///< For 16 and 32.
   void (*decode)(DecodeArgs);
 };
@@ -23,12 +23,14 @@ template <bool Sampled>
 Kernels find_kernels(Format format) {
   return visit_format(format, [](auto constant) -> Kernels {
     constexpr Format f = decltype(constant)::value;
-    if constexpr (has_block_kernels<f> && is_sampled(f) == Sampled) {
+    if constexpr (!has_block_kernels<f> || is_sampled(f) != Sampled) {
+      return {};
+    } else if constexpr (layout_of<f>.has_integers()) {
       return {{blocks_dp4a<f, 1>, blocks_dp4a<f, 2>, blocks_dp4a<f, 4>},
               {blocks_mma<f, 16>, blocks_mma<f, 32>},
               blocks_decode<f>};
     } else {
-      return {};
+      return {{}, {}, blocks_decode<f>};
     }
   });
 }

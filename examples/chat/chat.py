@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from vocabulary import Vocabulary, from_gguf
+from vocabulary import Vocabulary, from_folder, from_gguf
 
 
 def typed_lines() -> Iterator[str]:
@@ -36,7 +36,9 @@ def print_answer(engine: IO[str], vocabulary: Vocabulary) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./dev chat", description=__doc__)
-    parser.add_argument("model", type=Path, nargs="?", help="default: SmolLM2-135M-Instruct")
+    parser.add_argument(
+        "model", type=Path, nargs="?", help="a GGUF file or a Hugging Face folder; default: SmolLM2"
+    )
     parser.add_argument("--prompt", help="answer this one message")
     parser.add_argument("--tokens", type=int, default=256, help="of an answer; default: 256")
     parser.add_argument("--threads", type=int, default=0, help="default: one for each core")
@@ -56,7 +58,7 @@ def main() -> None:
         assert engine.stdin and engine.stdout
         if not engine.stdout.readline():
             raise SystemExit(1)
-        vocabulary = from_gguf(model, options.tokenizer)
+        vocabulary = (from_folder if model.is_dir() else from_gguf)(model, options.tokenizer)
         print(*vocabulary.stops, file=engine.stdin)
         messages: list[dict[str, str]] = []
         for line in [options.prompt] if options.prompt else typed_lines():

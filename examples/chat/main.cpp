@@ -39,7 +39,8 @@ void serve(const std::vector<std::string>& arguments) {
   if (arguments.size() != 3) throw std::runtime_error("run ./dev chat, which starts this program");
   auto context = must(bitmill::Context::create({static_cast<unsigned>(std::stoul(arguments[1]))}));
   const std::size_t most_tokens = std::stoul(arguments[2]);
-  const Model model = load_gguf(context, arguments[0]);
+  const Model model = (std::filesystem::is_directory(arguments[0]) ? load_folder : load_gguf)(
+      context, arguments[0]);
   Session session(context, model);
   std::cout << "ready" << std::endl;
 

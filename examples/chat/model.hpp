@@ -32,7 +32,8 @@ struct Model {
   std::size_t head_width = 0;
   std::size_t context_length = 0;
   float norm_epsilon = 0;
-  std::vector<double> frequencies;  ///< Of the rotation of each pair of a head's columns.
+  std::vector<double> frequencies;   ///< Of the rotation of each pair of a head's columns.
+  bool pairs_are_neighbours = true;  ///< As in GGUF. In transformers they lie half a head apart.
 
   bitmill::PackedWeights embedding, output;
   std::vector<float> output_norm;
@@ -40,5 +41,6 @@ struct Model {
 };
 
 Model load_gguf(bitmill::Context& context, const std::filesystem::path& path);
+Model load_folder(bitmill::Context& context, const std::filesystem::path& path);
 
 }  // namespace chat

@@ -70,11 +70,12 @@ void Session::normalize(const float* x, std::span<const float> gains, Matrix& ou
 /// Rotary position embedding.
 void Session::rotate(Matrix& heads, const Turns& turns) {
   const std::size_t pairs = model_.frequencies.size();
+  const std::size_t step = model_.pairs_are_neighbours ? 2 : 1, apart = step == 2 ? 1 : pairs;
   must(context_.parallel_for(heads.rows, [&](std::size_t begin, std::size_t end, unsigned) {
     for (std::size_t row = begin; row < end; ++row) {
       for (std::size_t head = 0; head < heads.cols; head += model_.head_width) {
         for (std::size_t pair = 0; pair < pairs; ++pair) {
-          float &a = heads[row][head + 2 * pair], &b = heads[row][head + 2 * pair + 1];
+          float &a = heads[row][head + step * pair], &b = heads[row][head + step * pair + apart];
           const std::complex<float> turned = std::complex(a, b) * turns[row * pairs + pair];
           a = turned.real();
           b = turned.imag();

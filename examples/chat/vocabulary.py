@@ -103,3 +103,23 @@ def from_gguf(path: Path, tokenizer_file: Path | None) -> Vocabulary:
         last="" if last is None else tokens[last],
         stops=[token for token in (last, turn) if token is not None],
     )
+
+
+def from_folder(folder: Path, tokenizer_file: Path | None) -> Vocabulary:
+    def text(name: str) -> str | None:
+        return (folder / name).read_text("utf-8-sig") if (folder / name).exists() else None
+
+    tokenizer_file = tokenizer_file or folder / "tokenizer.json"
+    if not tokenizer_file.exists():
+        refuse(f"there is no {tokenizer_file}; name the model's with --tokenizer")
+    settings = json.loads(text("tokenizer_config.json") or "{}")
+    generation = json.loads(text("generation_config.json") or text("config.json") or "{}")
+    first, last = (settings.get(f"{name}_token") or "" for name in ("bos", "eos"))
+    stops = generation.get("eos_token_id")
+    return Vocabulary(
+        Tokenizer.from_file(str(tokenizer_file)).compile(),
+        text("chat_template.jinja") or settings.get("chat_template"),
+        first=first["content"] if isinstance(first, dict) else first,
+        last=last["content"] if isinstance(last, dict) else last,
+        stops=[stops] if isinstance(stops, int) else stops or [],
+    )

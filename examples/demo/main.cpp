@@ -1,4 +1,4 @@
-// Multiplies every matrix of a GGUF model by random activations, and reports on each.
+// Multiplies every matrix of a model by random activations, and reports on each.
 
 #include <charconv>
 #include <cstdio>
@@ -28,7 +28,7 @@ struct Options {
 Status usage_error(std::string_view problem, std::string_view argument) {
   return {StatusCode::invalid_argument,
           std::string(problem).append(argument).append(
-              "\nusage: demo [model.gguf] [--tokens M] [--threads T]")};
+              "\nusage: demo [model.gguf | folder] [--tokens M] [--threads T]")};
 }
 
 Result<Options> parse(const std::vector<std::string_view>& arguments) {
@@ -54,21 +54,17 @@ Result<Options> parse(const std::vector<std::string_view>& arguments) {
 }
 
 Status run(const Options& options) {
-  // Random activations are as good in a rotated basis as in any other.
-  const auto model = GgufFile::open(options.path, {.caller_applies_hadamard = true});
-  if (!model.ok()) return model.status();
+  const auto matrices = open_matrices(options.path);
+  if (!matrices.ok()) return matrices.status();
   auto context = Context::create({.threads = options.threads});
   if (!context.ok()) return context.status();
-  for (const std::string& warning : model->warnings())
-    std::printf("warning: %s\n", warning.c_str());
 
-  const Table table(model->tensors());
+  const Table table(*matrices);
   std::puts(table.heading().c_str());
 
   std::size_t multiplied = 0, skipped = 0, wrong = 0;
-  for (const GgufTensor& tensor : model->tensors()) {
-    if (tensor.rank < 2) continue;  // norms and biases
-    const auto trial = try_tensor(*context, *model, tensor, options.tokens);
+  for (const Matrix& tensor : *matrices) {
+    const auto trial = try_tensor(*context, tensor, options.tokens);
     std::puts(table.row(tensor, trial, options.tokens).c_str());
     std::fflush(stdout);
     ++(trial.ok() ? multiplied : skipped);

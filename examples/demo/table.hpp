@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <bitmill/files/messages.hpp>
+#include <bitmill/formats/registry.hpp>
 #include <iomanip>
 #include <span>
 #include <sstream>
@@ -13,8 +15,8 @@ namespace demo {
 
 class Table {
  public:
-  explicit Table(std::span<const bitmill::GgufTensor> tensors) {
-    for (const bitmill::GgufTensor& tensor : tensors)
+  explicit Table(std::span<const Matrix> tensors) {
+    for (const Matrix& tensor : tensors)
       name_width_ = std::max(name_width_, printable(tensor.name.substr(0, widest_name)).size());
     name_width_ = std::min(name_width_, widest_name);
   }
@@ -23,7 +25,7 @@ class Table {
     return padded("tensor") + cells("format", "N x K", "kernel", "error", "GOP/s");
   }
 
-  std::string row(const bitmill::GgufTensor& tensor, const bitmill::Result<Trial>& trial,
+  std::string row(const Matrix& tensor, const bitmill::Result<Trial>& trial,
                   unsigned tokens) const {
     const std::string start = padded(printable(tensor.name));
     if (!trial.ok()) return start + "  skipped: " + trial.status().message();
@@ -32,7 +34,7 @@ class Table {
     if (tensor.experts > 1) shape.insert(0, std::to_string(tensor.experts) + " x ");
     const double operations =
         2.0 * tokens * static_cast<double>(tensor.experts * tensor.rows * tensor.cols);
-    return start + cells(name(tensor.format), shape, trial->kernel, trial->error,
+    return start + cells(name(trial->format), shape, trial->kernel, trial->error,
                          1e-9 * operations / trial->seconds);
   }
 
@@ -41,7 +43,7 @@ class Table {
 
   /// A name from a file may hold anything, terminal escapes included.
   static std::string printable(std::string_view name) {
-    return bitmill::detail::gguf::escape(name, bitmill::detail::gguf::NonAscii::escape);
+    return bitmill::detail::escape(name, bitmill::detail::NonAscii::escape);
   }
 
   std::string padded(std::string name) const {

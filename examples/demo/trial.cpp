@@ -32,12 +32,11 @@ Result<double> best_seconds(Context& context, MatrixView<const float> x, const W
 
 }  // namespace
 
-Result<Trial> try_tensor(Context& context, const GgufFile& model, const GgufTensor& tensor,
-                         std::size_t tokens) {
-  const auto first = model.weights(tensor.name);
+Result<Trial> try_tensor(Context& context, const Matrix& tensor, std::size_t tokens) {
+  const auto first = tensor.weights(0);
   if (!first.ok()) return first.status();
   // It takes no room in the file, so nothing bounds its other dimensions.
-  if (tensor.bytes.empty()) return Status(StatusCode::unsupported, "it has no weights");
+  if (first->bytes.empty()) return Status(StatusCode::unsupported, "it has no weights");
   const auto kernel = which_kernel(context, tokens, *first);
   if (!kernel.ok()) return kernel.status();
 
@@ -48,11 +47,11 @@ Result<Trial> try_tensor(Context& context, const GgufFile& model, const GgufTens
   for (float& value : input) value = normal(random);
   const MatrixView<const float> x{input.data(), tokens, tensor.cols};
 
-  Trial trial{kernel->name()};
+  Trial trial{first->format, kernel->name()};
   double difference = 0;
   double size = 0;
   for (std::size_t expert = 0; expert < tensor.experts; ++expert) {
-    const auto w = model.weights(tensor.name, expert);
+    const auto w = tensor.weights(expert);
     if (!w.ok()) return w.status();
     const auto seconds = best_seconds(context, x, *w, {output.data(), tokens, tensor.rows});
     if (!seconds.ok()) return seconds.status();

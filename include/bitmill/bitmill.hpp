@@ -12,6 +12,7 @@
 #include "bitmill/cpu/quantize.hpp"
 #include "bitmill/cpu/slices.hpp"
 #include "bitmill/cpu/task.hpp"
+#include "bitmill/cpu/unpack.hpp"
 #include "bitmill/formats/dequantize.hpp"
 #include "bitmill/formats/quantize.hpp"
 #include "bitmill/formats/registry.hpp"

@@ -1,6 +1,7 @@
 // Reads GGUF models in place. See docs/gguf.md.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstddef>
 #include <filesystem>
@@ -13,11 +14,12 @@
 #include "bitmill/core/linkage.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/hadamard.hpp"
 #include "bitmill/gguf/i2_s_order.hpp"
-#include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/options.hpp"
+#include "bitmill/gguf/rotations.hpp"
 #include "bitmill/gguf/shards.hpp"
 #include "bitmill/gguf/side_scale.hpp"
 #include "bitmill/gguf/tensor.hpp"
@@ -89,11 +91,11 @@ class GgufFile {
   GgufFile() = default;
 
   static Status no_tensor(std::string_view name) {
-    return detail::error(StatusCode::not_found, "there is no tensor ", detail::gguf::quote(name));
+    return detail::error(StatusCode::not_found, "there is no tensor ", detail::quote(name));
   }
 
   static Result<GgufFile> read(const std::filesystem::path& path, const GgufOptions& options) {
-    using detail::gguf::Access;
+    using detail::Access;
     const bool reorders = options.i2_s_order == I2sOrder::arm;
     if (!reorders && options.i2_s_order != I2sOrder::x86) {
       return detail::invalid_argument("there is no order of I2_S numbered ",
@@ -110,9 +112,9 @@ class GgufFile {
     file.shards_ = std::move(*shards);
     file.metadata_ = std::move(file.shards_[0].header.metadata);
     if (Status status = file.index_tensors(); !status.ok()) {
-      return detail::gguf::within(status, detail::gguf::printable(path));
+      return detail::within(status, detail::printable(path));
     }
-    if (!options.caller_applies_hadamard) file.refuse_rotated_weights();
+    if (!options.caller_applies_hadamard) file.find_rotations();
     if (Status status = file.list_tensors(); !status.ok()) return status;
     return {std::move(file)};
   }
@@ -149,7 +151,7 @@ class GgufFile {
       stack->expert_scales = {reinterpret_cast<const float*>(scales->room.data()), experts};
     }
     if (stack->rows != 0 && experts > max_rows / stack->rows) {
-      return detail::error(StatusCode::unsupported, "tensor ", detail::gguf::quote(name), " has ",
+      return detail::error(StatusCode::unsupported, "tensor ", detail::quote(name), " has ",
                            experts, " x ", stack->rows, " rows; the limit is ", max_rows);
     }
     stack->bytes = {stack->bytes.data(), stack->bytes.size() * experts};
@@ -173,14 +175,17 @@ class GgufFile {
     }
     index_ = Index(std::move(entries));
     if (const Entry* twice = index_.duplicate()) {
-      return detail::gguf::invalid_file("duplicate tensor ", detail::gguf::quote(twice->name));
+      return detail::invalid_file("duplicate tensor ", detail::quote(twice->name));
     }
     return {};
   }
 
-  void refuse_rotated_weights() {
+  void find_rotations() {
     if (!detail::gguf::has_hadamard_keys(metadata_)) return;
-    detail::gguf::mark_rotated(metadata_, index_);
+    if (detail::gguf::mark_rotated(metadata_, index_)) {
+      rotations_.attach(metadata_, index_);
+      if (std::ranges::none_of(index_.items(), &Entry::rotated)) return;
+    }
     warnings_.emplace_back(
         "weights of this model are stored in a rotated basis, and are refused unless the caller "
         "applies the Hadamard transform that its prism.hadamard.* keys describe");
@@ -200,6 +205,7 @@ class GgufFile {
   detail::gguf::Metadata metadata_;
   detail::Array<GgufTensor> tensors_;
   Index index_;
+  detail::gguf::Rotations rotations_;
   std::vector<std::string> warnings_;
 };
 

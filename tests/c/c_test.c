@@ -105,7 +105,7 @@ static void format_list(void) {
     if (strcmp(info.name, "Q4_K") == 0) CHECK(info.can_quantize && info.takes_importance);
     if (strcmp(info.name, "IQ1_S") == 0) CHECK(!info.can_quantize);
   }
-  CHECK(count == 32 && mentions("there are 32"));
+  CHECK(count == 52 && mentions("there are 52"));
 }
 
 static void kinds(void) {

@@ -1,11 +1,11 @@
-# Fails unless LIBRARY exports the functions that HEADER declares, and nothing else.
+# Fails unless LIBRARY exports the functions that HEADERS declare, and nothing else.
 execute_process(COMMAND ${NM} --dynamic --defined-only ${LIBRARY} OUTPUT_VARIABLE listing
                 COMMAND_ERROR_IS_FATAL ANY)
 string(REGEX MATCHALL "[^ \n]+\n" exported "${listing}")
 list(TRANSFORM exported STRIP)
 list(SORT exported)
 
-file(READ ${HEADER} header)
+execute_process(COMMAND ${CMAKE_COMMAND} -E cat ${HEADERS} OUTPUT_VARIABLE header)
 string(REGEX MATCHALL "bitmill_[a-z_]+\\(" declared "${header}")
 list(TRANSFORM declared REPLACE "\\(" "")
 list(REMOVE_DUPLICATES declared)

@@ -10,13 +10,15 @@
 
 enum { M = 5, N = 64, K = 512 };
 
-static void check(int holds, const char* what, int line) {
+static inline void check(int holds, const char* what, int line) {
   if (holds) return;
   fprintf(stderr, "line %d: %s\nlast error: %s\n", line, what, bitmill_last_error());
   exit(1);
 }
 
-static int mentions(const char* words) { return strstr(bitmill_last_error(), words) != NULL; }
+static inline int mentions(const char* words) {
+  return strstr(bitmill_last_error(), words) != NULL;
+}
 
 #define CHECK(condition) check(condition, #condition, __LINE__)
 #define OK(call) CHECK((call) == BITMILL_OK)
@@ -24,33 +26,33 @@ static int mentions(const char* words) { return strstr(bitmill_last_error(), wor
 #define INVALID(words, call) FAILS(BITMILL_INVALID_ARGUMENT, words, call)
 
 /* Multiples of 1/64 in [-1, 1), which both 16-bit types hold exactly. */
-static void fill(float* values, size_t count, uint32_t seed) {
+static inline void fill(float* values, size_t count, uint32_t seed) {
   for (size_t i = 0; i < count; ++i) {
     seed = seed * 1664525U + 1013904223U;
     values[i] = (float)(seed >> 25) / 64 - 1;
   }
 }
 
-static int equal(const float* a, const float* b, size_t count) {
+static inline int equal(const float* a, const float* b, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     if (a[i] != b[i]) return 0;
   }
   return 1;
 }
 
-static int near(double got, double expected, double tolerance) {
+static inline int near(double got, double expected, double tolerance) {
   return fabs(got - expected) <= tolerance * (1 + fabs(expected));
 }
 
-static bitmill_input input(const float* data, size_t rows, size_t cols) {
+static inline bitmill_input input(const float* data, size_t rows, size_t cols) {
   return (bitmill_input){.data = data, .layout = {.rows = rows, .cols = cols}};
 }
 
-static bitmill_output output(float* data, size_t rows, size_t cols) {
+static inline bitmill_output output(float* data, size_t rows, size_t cols) {
   return (bitmill_output){.data = data, .layout = {.rows = rows, .cols = cols}};
 }
 
-static bitmill_weights_info described(const bitmill_weights* w) {
+static inline bitmill_weights_info described(const bitmill_weights* w) {
   bitmill_weights_info info = {0};
   OK(bitmill_weights_describe(w, &info));
   return info;
@@ -64,8 +66,8 @@ struct Layer {
   bitmill_weights* w;
 };
 
-static void make_layer(bitmill_context* context, const char* format, uint32_t seed,
-                       struct Layer* layer) {
+static inline void make_layer(bitmill_context* context, const char* format, uint32_t seed,
+                              struct Layer* layer) {
   const bitmill_input in = input(layer->floats, N, K);
   bitmill_weights_view view = {.data = layer->bytes, .rows = N, .cols = K};
   fill(layer->floats, (size_t)N * K, seed);

@@ -65,6 +65,12 @@ TEST_F(Chat, GivesTheLogitsOfTransformers) {
   EXPECT_LT(error_with(Format::F16), 2e-3);
 }
 
+TEST_F(Chat, GivesThemFromAFolderToo) {
+  if (!std::filesystem::is_directory(stem())) GTEST_SKIP() << "there is no folder " << stem();
+  model = load_folder(context, stem());
+  EXPECT_LT(error_with(Format::F32), 1e-5);
+}
+
 TEST_F(Chat, GivesTheSameBitsWholeInEightsAndTokenByToken) {
   Model quantized = model;
   for (Layer& layer : quantized.layers) {

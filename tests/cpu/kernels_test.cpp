@@ -58,7 +58,7 @@ std::vector<std::byte> extreme_block(const FormatInfo& info, Score score) {
       byte = static_cast<std::byte>(value);
       const auto parts = decode();
       if (parts[0].scale == original.scale && parts[0].offset == original.offset &&
-          total(parts) > best) {
+          std::ranges::all_of(parts[0].weights, detail::is_finite) && total(parts) > best) {
         best = total(parts);
         kept = byte;
       }

@@ -17,7 +17,7 @@ class Outliers : public KernelFixture {
  public:
   static auto cases() {
     auto blocks = compiled_formats();
-    std::erase_if(blocks, [](const FormatInfo& info) { return info.block_weights == 1; });
+    std::erase_if(blocks, [](const FormatInfo& info) { return !info.rounds_x; });
     return testing::Combine(testing::ValuesIn(blocks), all_isas());
   }
 };

@@ -41,6 +41,23 @@ TEST_P(Pack, OnlyReordersTheBytes) {
   EXPECT_EQ(copy, bytes);
 }
 
+TEST_P(Pack, IsUndoneByUnpack) {
+  const std::vector<std::int32_t> columns = random_columns(k, 1);
+  WeightsView scaled = w;
+  scaled.scale = 3;
+  scaled.transform = {columns};
+  const PackedWeights packed = *pack(scaled);
+  std::vector<std::byte> memory(unpacked_bytes(packed));
+  const WeightsView back = *unpack(packed, memory);
+  EXPECT_TRUE(std::ranges::equal(back.bytes, bytes));
+  EXPECT_EQ(product(back), product(scaled));
+  EXPECT_TRUE(refused(unpack(packed, std::span(memory).first(9)).status(), {"got 9"}));
+
+  const PackedWeights part = *slice_cols(*pack(w), 256, 256);
+  EXPECT_EQ(product(*unpack(part, memory), n, 256), product(part, n, 256));
+  EXPECT_EQ(unpack(*pack(w, expanded), memory).ok(), *packed_bytes(w, expanded) == bytes.size());
+}
+
 TEST_P(Pack, ExpandsTheCodebookFormatsAlone) {
   const std::string_view title = GetParam().name;
   const double bits = 8.0 * static_cast<double>(*packed_bytes(w, expanded)) / (n * k);

@@ -81,12 +81,12 @@ float float_dot(const std::vector<float>& w, const float* x) {
   return sum;
 }
 
-/// The definition of the `f32` product with a block format.
-float f32_dot(const std::vector<float>& w, const float* x) {
+/// The definition of the `f32` product with a block format, which is summed in runs.
+float f32_dot(const std::vector<float>& w, const float* x, std::size_t length) {
   float sum = 0;
-  for (std::size_t first = 0; first < w.size(); first += 64) {
+  for (std::size_t first = 0; first < w.size(); first += length) {
     float run = 0;
-    for (std::size_t k = first; k < std::min(first + 64, w.size()); ++k)
+    for (std::size_t k = first; k < std::min(first + length, w.size()); ++k)
       run = fused(w[k], x[k], run);
     sum += run;
   }
@@ -156,9 +156,12 @@ std::vector<Block> decode_row(const WeightsView& w, std::size_t row) {
 
 std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
                               Activations activations) {
-  const bool floats = format_info(w.format)->block_weights == 1;
-  const bool rounded = activations != Activations::f32 && !floats;
-  const auto unrounded_dot = floats ? float_dot : f32_dot;
+  const FormatInfo info = *format_info(w.format);
+  const bool rounded = activations != Activations::f32 && info.rounds_x;
+  const auto unrounded_dot = [&](const std::vector<float>& weights, const float* token) {
+    if (info.block_weights == 1) return float_dot(weights, token);
+    return f32_dot(weights, token, info.rounds_x ? 64 : info.block_weights);
+  };
   const bool splits = rounded && activations != Activations::int8;
   std::vector<support::SplitBlock> parts(x.rows);
   for (std::size_t m = 0; splits && m < x.rows; ++m) {

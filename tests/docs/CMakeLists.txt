@@ -6,7 +6,7 @@ bitmill_need_eigen()
 get_target_property(eigen_headers Eigen3::Eigen INTERFACE_INCLUDE_DIRECTORIES)
 
 set(folders ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/bindings/c/include
-            ${bitmill_xsimd_headers} ${eigen_headers})
+            ${bitmill_xsimd_headers} ${eigen_headers} ${bitmill_json_headers})
 
 # docs_test(<name> <compiler> <patterns of pages> <header that declares what they take as given>)
 function(docs_test name compiler pages given)

@@ -11,7 +11,7 @@ namespace {
 
 class Dequantize : public testing::TestWithParam<FormatInfo> {};
 
-TEST_P(Dequantize, GivesTheBitsOfGgml) {
+TEST_P(Dequantize, GivesTheBitsOfItsOracle) {
   const GuardedBuffer blocks(read_vector<std::byte>(GetParam().name, ".blocks"));
   const auto expected = read_vector<std::uint32_t>(GetParam().name, ".values");
   ASSERT_EQ(blocks.bytes().size(), *row_bytes(GetParam().format, expected.size()));

@@ -163,9 +163,10 @@ void try_matmul(Dice& dice) {
   const auto kind = static_cast<Activations>(dice.near(dice.below(3)));
   const bool same_rows = Wide{x.batch} * x.seq == Wide{y.batch} * y.seq &&
                          (x.batch == y.batch || std::min(x.batch, y.batch) <= 1);
-  const bool agree = w.format == F && x.cols == w.cols && y.cols == w.rows && same_rows &&
-                     (kind == Activations::automatic || kind == Activations::f32 ||
-                      kind == Activations::int8 || kind == Activations::int8_outliers);
+  const bool agree =
+      w.format == F && x.cols == w.cols && y.cols == w.rows && same_rows &&
+      (kind == Activations::automatic || kind == Activations::f32 || kind == Activations::int8 ||
+       kind == Activations::int8_outliers || kind == Activations::bf16);
   Context& context = any_context(dice);
   check(dice, x, w, y, agree, [&](auto in, const WeightsView& weights, auto out) {
     return matmul<F>(context, in, weights, out, {kind});

@@ -35,20 +35,12 @@ class Shards {
   std::filesystem::path folder_ = "fuzzed-" + std::to_string(getpid());
 };
 
-void check_message(const Status& status) {
-  const std::string& message = status.message();
-  require(status.ok() == message.empty(), "a failure has a message");
-  require(std::ranges::all_of(message, [](char c) { return c >= ' ' && c <= '~'; }),
-          "a message is printable");
-  require(message.size() < 2000, "a message is short", message);
-}
-
-bool lies_within(gguf::Bytes part, gguf::Bytes whole) {
+bool lies_within(detail::Bytes part, detail::Bytes whole) {
   return part.empty() ||
          (part.data() >= whole.data() && part.data() + part.size() <= whole.data() + whole.size());
 }
 
-void walk(const GgufValue& value, gguf::Bytes file) {
+void walk(const GgufValue& value, detail::Bytes file) {
   const int kinds = value.as<bool>().ok() + value.as<double>().ok() +
                     (value.as<std::int64_t>().ok() || value.as<std::uint64_t>().ok()) +
                     value.as<std::string_view>().ok() + value.as<GgufArray>().ok();
@@ -68,7 +60,7 @@ void walk(const GgufValue& value, gguf::Bytes file) {
 }
 
 /// ASan cannot see a read just past a mapped file, so the header is first read from the heap.
-bool has_sound_header(gguf::Bytes file) {
+bool has_sound_header(detail::Bytes file) {
   auto header = gguf::read_header(file);
   check_message(header.status());
   if (!header.ok()) return false;
@@ -105,10 +97,10 @@ void walk(const GgufFile& model) {
 }
 
 /// A second magic starts the second shard.
-void open_and_walk(gguf::Bytes input) {
+void open_and_walk(detail::Bytes input) {
   if (!has_sound_header(input)) return;
   static const Shards shards;
-  const std::string_view text = gguf::as_text(input);
+  const std::string_view text = detail::as_text(input);
   const std::size_t cut = std::min(text.find("GGUF", 1), text.size());
   shards.write(1, text.substr(cut));
   const auto path = shards.write(0, text.substr(0, cut));

@@ -79,9 +79,9 @@ TEST_F(GgufEscaping, LongNamesAreCut) {
 TEST_F(GgufEscaping, InTheTableOfTheDemo) {
   const auto file = open(one_tensor(Format{200}));
   ASSERT_TRUE(succeeds(file));
-  const demo::Table table(file->tensors());
-  const GgufTensor& tensor = file->tensors()[0];
-  EXPECT_TRUE(shows_it_escaped(table.row(tensor, demo::Trial{"kernel", 0, 1}, 1)));
+  const demo::Matrix tensor{std::string(file->tensors()[0].name), 1, 1, 1, {}};
+  const demo::Table table({&tensor, 1});
+  EXPECT_TRUE(shows_it_escaped(table.row(tensor, demo::Trial{Format::F32, "kernel", 0, 1}, 1)));
   EXPECT_TRUE(shows_it_escaped(table.row(tensor, file->weights(raw).status(), 1)));
 }
 

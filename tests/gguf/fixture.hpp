@@ -19,6 +19,12 @@
 
 namespace bitmill::test {
 
+inline std::vector<FormatInfo> gguf_formats() {
+  std::vector<FormatInfo> list(formats().begin(), formats().end());
+  std::erase_if(list, [](const FormatInfo& info) { return !is_gguf_type(info.format); });
+  return list;
+}
+
 class GgufTest : public testing::Test {
  protected:
   void SetUp() override {

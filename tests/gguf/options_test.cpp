@@ -76,7 +76,7 @@ struct GgufRotated : GgufTest {
   }
 };
 
-TEST_F(GgufRotated, ListedWeightsAreRefusedUnlessTheCallerTransformsX) {
+TEST_F(GgufRotated, ListedWeightsAreRefusedIfNoTransformIsDescribed) {
   EXPECT_EQ(refused(small_model()), "");
   EXPECT_EQ(refused(listing_first(1)), "first ");
   EXPECT_EQ(refused(listing_first(2)), "first token_embd.weight ");

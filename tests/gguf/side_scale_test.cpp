@@ -23,7 +23,7 @@ struct GgufSideScale : GgufTest {
 };
 
 TEST_F(GgufSideScale, IsOneForAllExpertsOrOneForEachInEveryFormat) {
-  for (const FormatInfo& info : formats()) {
+  for (const FormatInfo& info : gguf_formats()) {
     if (info.format == Format::I2_S) continue;  // it has a trailer, and the next test
     SCOPED_TRACE(info.name);
     const auto none = model(info.format, {});

@@ -26,7 +26,7 @@ using GgufTensors = GgufTest;
 
 TEST_F(GgufTensors, EveryFormatReadsBackInBothVersions) {
   GgufWriter model;
-  for (const FormatInfo& info : formats()) {
+  for (const FormatInfo& info : gguf_formats()) {
     if (info.format == Format::I2_S) continue;  // it has a trailer, and the next test
     model.tensor(std::string(info.name), info.format, {512, 3},
                  3 * 512 / info.block_weights * info.block_bytes);
@@ -126,7 +126,7 @@ TEST_F(GgufTensors, BytesAfterTheLastTensorSpoilNothing) {
 }
 
 TEST_F(GgufTensors, ZerosMayFollowEveryFormat) {
-  for (const FormatInfo& info : formats()) {
+  for (const FormatInfo& info : gguf_formats()) {
     const std::size_t size = 64 * 512 / info.block_weights * info.block_bytes;
     GgufWriter model = GgufWriter().tensor("w", info.format, {512, 64}, size);
     const std::string blocks = model.tensors[0].data;

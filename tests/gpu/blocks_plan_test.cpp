@@ -26,7 +26,7 @@ static_assert(!dispatch(h100, problem(Format{200}, 1, 1, 1)).ok());
 
 TEST(BlockPlans, FillAnH100AtTheSizeOfASmallModel) {
   for (const FormatInfo& info : formats()) {
-    if (detail::is_dense(info.format)) continue;
+    if (!info.rounds_x) continue;
     for (const std::size_t m : {1U, 2U, 4U, 16U, 64U}) {
       const Plan plan = dispatch(h100, problem(info.format, m, 4096, 4096));
       const std::size_t blocks = std::size_t{plan.grid.x} * plan.grid.y;
@@ -60,7 +60,7 @@ void expect_launchable(const Target& target, const Problem& p) {
 TEST(BlockPlans, StayWithinWhatTheKernelsWereCompiledFor) {
   for (const std::size_t shared : {49'152U, 101'376U, 232'448U}) {
     for (const FormatInfo& info : formats()) {
-      if (detail::is_dense(info.format)) continue;
+      if (!info.rounds_x) continue;
       for (const auto& [m, n, k] : support::extreme_sizes) {
         SCOPED_TRACE(testing::Message() << info.name << ' ' << m << " x " << n << " x " << k);
         for (const Activations activations : {Activations::int8, Activations::f32})

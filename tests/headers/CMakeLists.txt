@@ -1,11 +1,11 @@
 # Each public header compiles alone, without exceptions or RTTI, and on Windows after <windows.h>.
 set(root ${PROJECT_SOURCE_DIR}/include)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/bitmill/*.hpp)
-list(APPEND headers bitmill/gpu/tile_config.hpp bitmill/gpu/dispatch.hpp bitmill.h)
+list(APPEND headers bitmill/gpu/tile_config.hpp bitmill/gpu/dispatch.hpp bitmill.h bitmill_checkpoint.h)
 
 add_library(bitmill_headers OBJECT)
 target_include_directories(bitmill_headers PRIVATE . ${PROJECT_SOURCE_DIR}/bindings/c/include)
-target_link_libraries(bitmill_headers PRIVATE bitmill_own Eigen3::Eigen)
+target_link_libraries(bitmill_headers PRIVATE bitmill_own bitmill_json Eigen3::Eigen)
 bitmill_repeats_sources(bitmill_headers)
 if(NOT MSVC)
   target_compile_options(bitmill_headers PRIVATE -O0 -fno-exceptions -fno-rtti)

@@ -19,7 +19,9 @@ void draw_block(const FormatInfo& info, std::span<std::byte> block, std::mt19937
                        [&](float w) { return !(std::abs(w) <= limit); });
   };
   do {
-    for (std::byte& byte : block) byte = static_cast<std::byte>(random());
+    // Without a scale, nearly every block of E4M3 would be too large.
+    const unsigned kept = info.format == Format::F8_E4M3 ? 0xBF : 0xFF;
+    for (std::byte& byte : block) byte = static_cast<std::byte>(random() & kept);
     dequantize({info.format, block, 1, values.size()}, {values.data(), 1, values.size()}).require();
   } while (any_above(16.0F) || !any_above(0.25F));
 }
@@ -55,6 +57,15 @@ std::vector<float> spiky_floats(std::size_t count, unsigned seed, unsigned perio
     if (random() % period == 0) value *= factors[random() % 4];
   }
   return values;
+}
+
+std::vector<std::int32_t> random_columns(std::size_t count, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<std::int32_t> columns(count);
+  for (std::size_t k = 0; k < count; ++k)
+    columns[k] = static_cast<std::int32_t>(random() % 2 == 0 ? k : ~k);
+  std::shuffle(columns.begin(), columns.end(), random);
+  return columns;
 }
 
 std::vector<std::byte> random_weights(Format format, std::size_t rows, std::size_t cols,

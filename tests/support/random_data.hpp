@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 #include "bitmill/core/views.hpp"
@@ -17,6 +18,9 @@ std::vector<float> recorded_states(const char* data_folder, const char* model, s
 
 /// Gaussian floats, of which one in `period` is 10 to 10,000 times as large.
 std::vector<float> spiky_floats(std::size_t count, unsigned seed, unsigned period = 80);
+
+/// For an InputTransform: every column once, and about half of them negated.
+std::vector<std::int32_t> random_columns(std::size_t count, unsigned seed);
 
 /// Blocks of random bytes, so every code and group scale occurs, kept where their largest weight is
 /// of moderate size. Float formats get normally distributed weights.

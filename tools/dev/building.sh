@@ -14,7 +14,7 @@ need() {
 
 install_missing() {
   local package missing=() as_root=()
-  for package in g++ cmake ninja-build git ca-certificates libxsimd-dev libeigen3-dev "$@"; do
+  for package in g++ cmake ninja-build git ca-certificates libxsimd-dev libeigen3-dev nlohmann-json3-dev "$@"; do
     [[ $(dpkg-query -W -f '${Status}' "$package" 2>/dev/null) == *" installed"* ]] ||
       missing+=("$package")
   done
@@ -33,12 +33,19 @@ need_python() {
   "$root/build/venv/bin/pip" install -q "$@"
 }
 
-# Debian has xsimd in /usr/include, whose other headers a compiler with its own C library must not
-# see. This makes build/xsimd/include, which holds nothing else.
-need_xsimd_alone() {
+# need_micromamba WHAT
+need_micromamba() {
+  command -v micromamba >/dev/null && return 0
+  echo "dev: $1 comes from conda-forge; install micromamba and put it on the PATH" >&2
+  exit 1
+}
+
+# Debian has xsimd and nlohmann/json in /usr/include, whose other headers a compiler with its own C
+# library must not see. This makes build/headers/include, which holds nothing else.
+need_headers_alone() {
   need
-  mkdir -p "$root/build/xsimd/include"
-  ln -sfn /usr/include/xsimd "$root/build/xsimd/include/xsimd"
+  mkdir -p "$root/build/headers/include"
+  ln -sf /usr/include/{xsimd,nlohmann} "$root/build/headers/include"
 }
 
 # configure PRESET

@@ -17,7 +17,7 @@ sanitized_tests() {
 
 test_on_windows() {
   need g++-mingw-w64-x86-64-posix googletest wine wine64
-  need_xsimd_alone
+  need_headers_alone
   build windows
 
   # No installers, menus or debugger. Wine's services start before the tests, or CTest would wait
@@ -43,6 +43,7 @@ test_all_formats() {
   test_on_windows
   test_other_cpus
   check_cuda
+  BITMILL_DOWNLOADS=1 test_python
   check_oldest_nvcc
   link_for_other_systems
 }

@@ -21,10 +21,7 @@ need_compiler() {
 
   cxx=$prefix/bin/$program
   [[ ! -e $prefix/installed ]] || return 0
-  if ! command -v micromamba >/dev/null; then
-    echo "dev: $1 comes from conda-forge; install micromamba and put it on the PATH" >&2
-    exit 1
-  fi
+  need_micromamba "$1"
   echo "dev: installing $1" >&2
   rm -rf "$prefix"
   micromamba create -q -y -p "$prefix" -c conda-forge "$package=$version" >&2
@@ -34,14 +31,14 @@ need_compiler() {
 # test_compilers [COMPILER...]
 test_compilers() {
   (($#)) || set -- "${debian_compilers[@]}" "${conda_compilers[@]}"
-  need_xsimd_alone
+  need_headers_alone
   mkdir -p "$root/build/compilers"
   local compiler cxx program
   for compiler in "$@"; do
     need_compiler "$compiler"
     program=$root/build/compilers/one_format-$compiler
     "$cxx" -std=c++20 -O2 -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror \
-      -fno-exceptions -fno-rtti -I"$root/include" -isystem "$root/build/xsimd/include" \
+      -fno-exceptions -fno-rtti -I"$root/include" -isystem "$root/build/headers/include" \
       "$root/tests/compilers/one_format.cpp" -pthread -o "$program"
     printf 'dev: %s: ' "$compiler"
     "$program"
@@ -50,14 +47,14 @@ test_compilers() {
 
 # zig brings clang, and the headers and libraries of each system.
 link_for_other_systems() {
-  need_xsimd_alone
+  need_headers_alone
   need_python ziglang==0.17.1
   mkdir -p "$root/build/compilers"
   local target
   for target in aarch64-macos x86_64-macos aarch64-windows-gnu; do
     "$root/build/venv/bin/python" -m ziglang c++ -target "$target" -std=c++20 -O2 \
       -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror \
-      -I"$root/include" -isystem "$root/build/xsimd/include" \
+      -I"$root/include" -isystem "$root/build/headers/include" \
       "$root/tests/compilers/one_format.cpp" -o "$root/build/compilers/one_format-$target"
     echo "dev: linked for $target"
   done

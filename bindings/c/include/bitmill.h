@@ -109,7 +109,7 @@ typedef struct bitmill_output {
   bitmill_layout layout;
 } bitmill_output;
 
-/* ---- Formats, which are GGUF's tensor type ids ---- */
+/* ---- Formats, whose numbers below 160 are GGUF's tensor type ids ---- */
 
 typedef struct bitmill_format_info {
   uint32_t format;
@@ -401,7 +401,7 @@ enum { BITMILL_I2_S_X86 = 0, BITMILL_I2_S_ARM = 1 };
 
 typedef struct bitmill_gguf_options {
   int32_t read_into_memory; /* 0 or 1. A copy lets the files change, and a mapping does not. */
-  int32_t caller_applies_hadamard; /* 0 or 1. If 0, weights that need the transform are refused. */
+  int32_t caller_applies_hadamard; /* 0 or 1. If 0, bitmill applies it. */
   int32_t i2_s_order;              /* BITMILL_I2_S_ARM also reads the files into memory. */
   uint64_t reserved[2];
 } bitmill_gguf_options;

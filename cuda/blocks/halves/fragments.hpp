@@ -16,6 +16,7 @@
 // brings those scales to the top of a half's range, and is taken out of the finished sums.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -32,6 +33,14 @@ using namespace gpu_halves;
 /// The 16-row operands of the four mma of one strip.
 using Fragments = Vec<u32, 4>[4];
 
+/// One byte of each of NF4's levels, as halves.
+constexpr std::array<std::uint8_t, 16> nf4_half_bytes(unsigned byte) {
+  std::array<std::uint8_t, 16> bytes{};
+  for (std::size_t i = 0; i < bytes.size(); ++i)
+    bytes[i] = static_cast<std::uint8_t>(float_to_half(nf4_levels[i]) >> 8 * byte);
+  return bytes;
+}
+
 /// A policy's sink that calls `take(number, fragments)` for each strip of a unit.
 template <Format F, class Take>
 class FragmentSink {
@@ -42,6 +51,7 @@ class FragmentSink {
   BITMILL_DEVICE void scale(pairs::Floats value) { scale_ = value * factors_; }
   BITMILL_DEVICE void offset(pairs::Floats value) {
     offset_ = value * (factors_ * pairs::splat(code_unit(layout)));
+    if (is_signed) offset_ = offset_ - scale_ * pairs::splat(128 * code_unit(layout));
   }
   BITMILL_DEVICE void minimums(std::size_t i, pairs::Words four) { minimums_[i] = four; }
 
@@ -63,7 +73,7 @@ class FragmentSink {
   static constexpr bool is_signed = layout.codes == Codes::int8;
   static constexpr int shift = code_shift(layout);
   static constexpr u32 zero = is_signed ? 128 : layout.zero << shift;
-  static_assert(zero == 0 || !layout.offset);
+  static_assert(zero == 0 || is_signed || !layout.offset);
 
   BITMILL_DEVICE pairs::Floats minimum(std::size_t group) const {
     if (!layout.offset) return {};
@@ -78,17 +88,31 @@ class FragmentSink {
                              : ptx::multiply_halves(scales_, (0x8000 | zero) * 0x10001);
   }
 
+  /// The even codes as halves, and then the odd ones.
+  static BITMILL_DEVICE Vec<u32, 2> spread(u32 four) {
+    if constexpr (layout.codes == Codes::e4m3) {
+      return {e4m3_halves(four), e4m3_halves(four >> 8)};
+    } else if constexpr (layout.codes == Codes::nf4) {
+      constexpr auto lows = nf4_half_bytes(0), highs = nf4_half_bytes(1);
+      const u32 low = ops::translate(four, lows), high = ops::translate(four, highs);
+      return {ptx::prmt(low, high, 0x6240), ptx::prmt(low, high, 0x7351)};
+    } else {
+      const u32 bytes = is_signed ? four ^ 0x8080'8080 : four << shift;
+      return {bytes & 0x00FF'00FF, ptx::prmt(bytes, 0, 0x4341)};
+    }
+  }
+
   BITMILL_DEVICE void decode(const pairs::Strip& strip) {
     Fragments fragments;
     BITMILL_DEVICE_UNROLL
     for (unsigned i = 0; i < 8; ++i) {
       const unsigned word = i / 2, row = i % 2;
       const u32 four = strip.word[word].row[row];
-      const u32 bytes = is_signed ? four ^ 0x8080'8080 : four << shift;
+      const Vec<u32, 2> halves = spread(four);
       const u32 scale = ptx::repeat_half(scales_, row);
       const u32 offset = ptx::repeat_half(offsets_, row);
-      fragments[word][row] = ptx::fma_halves(bytes & 0x00FF'00FF, scale, offset);
-      fragments[word][2 + row] = ptx::fma_halves(ptx::prmt(bytes, 0, 0x4341), scale, offset);
+      fragments[word][row] = ptx::fma_halves(halves[0], scale, offset);
+      fragments[word][2 + row] = ptx::fma_halves(halves[1], scale, offset);
     }
     take_(strips_++, fragments);
   }

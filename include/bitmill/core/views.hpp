@@ -53,6 +53,16 @@ struct BatchView {
 template <class T, class... Sizes>
 BatchView(T*, Sizes...) -> BatchView<T>;
 
+/// What a row of X goes through before it meets weights that are stored in another order or basis.
+struct InputTransform {
+  /// Empty, or for each stored column the column c of X that it meets, or ~c for its negative.
+  std::span<const std::int32_t> columns{};
+  /// If not 0, each run of so many columns then goes through the orthonormal Hadamard transform.
+  std::size_t hadamard = 0;
+
+  constexpr bool empty() const { return columns.empty() && hadamard == 0; }
+};
+
 /// Weights as they lie in a GGUF file: `rows` (N) rows of `cols` (K) weights each.
 struct WeightsView {
   Format format = Format::F32;
@@ -64,6 +74,7 @@ struct WeightsView {
   /// Empty, or a further factor for each of the experts that are stacked in the rows. Only
   /// matmul_experts, packing and slicing take such a stack.
   std::span<const float> expert_scales{};
+  InputTransform transform{};
 };
 
 }  // namespace bitmill

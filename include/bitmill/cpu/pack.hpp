@@ -49,7 +49,7 @@ namespace BITMILL_PUBLIC {
 inline Result<std::size_t> packed_bytes(const WeightsView& w, PackOptions options = {}) {
   const auto plan = detail::plan_packing(w, options);
   if (!plan.ok()) return plan.status();
-  return plan->shape.bytes_with_scales();
+  return plan->shape.bytes_with_tables();
 }
 
 /// Borrows memory that pack_rows has filled, or will fill, from `w` with these options. The result

@@ -16,7 +16,8 @@ namespace bitmill {
 namespace detail {
 
 inline Status check_column_slice(Format format, std::size_t first, std::size_t count,
-                                 std::size_t all) {
+                                 std::size_t all, const InputTransform& transform) {
+  if (Status status = refuse_transform(transform, "cut by columns"); !status.ok()) return status;
   if (format == Format::I2_S && all % layout_of<Format::I2_S>.weights != 0) {
     return error(StatusCode::unsupported, "I2_S rows of ", all,
                  " weights start within blocks, so their columns can be cut only once "
@@ -44,7 +45,7 @@ inline Result<PackedWeights> copy_of_chunks(const PackedWeights& w, Range rows, 
       for (std::size_t col = cols.begin; col < cols.end; ++col, to += sizeof(std::uint16_t))
         write(to, read<std::uint16_t>(chunked_weight(from, row, col)));
     }
-    std::ranges::copy(std::as_bytes(shape.expert_scales), to);
+    shape.copy_tables(memory.data());
     return Status();
   });
 }
@@ -70,7 +71,8 @@ inline Result<WeightsView> slice_rows(const WeightsView& w, std::size_t first, s
 inline Result<WeightsView> slice_cols(const WeightsView& w, std::size_t first, std::size_t count) {
   const auto rows = detail::checked_stack_rows(w);
   if (!rows.ok()) return rows.status();
-  if (Status status = detail::check_column_slice(w.format, first, count, w.cols); !status.ok())
+  if (Status status = detail::check_column_slice(w.format, first, count, w.cols, w.transform);
+      !status.ok())
     return status;
   const std::size_t bytes =
       *detail::checked_extent(w.rows, rows->stride, *row_bytes(w.format, count));
@@ -104,7 +106,8 @@ inline Result<PackedWeights> slice_rows(const PackedWeights& w, std::size_t firs
 inline Result<PackedWeights> slice_cols(const PackedWeights& w, std::size_t first,
                                         std::size_t count) {
   detail::PackedShape shape = detail::PackedAccess::shape(w);
-  if (Status status = detail::check_column_slice(shape.format, first, count, shape.cols);
+  if (Status status =
+          detail::check_column_slice(shape.format, first, count, shape.cols, shape.transform);
       !status.ok())
     return status;
   if (shape.storage == detail::Storage::chunked &&

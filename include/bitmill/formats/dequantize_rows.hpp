@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 
+#include "bitmill/core/array.hpp"
 #include "bitmill/core/flags_namespace.hpp"
 #include "bitmill/formats/format_set.hpp"
 #include "bitmill/formats/plain_block.hpp"
@@ -60,9 +61,13 @@ Status dequantize_view(const WeightsView& w, MatrixView<float> out) {
   if (!from.ok()) return from.status();
   const auto to = checked_output(out, w.rows, w.cols);
   if (!to.ok()) return to.status();
-  if (overlap(*from, *to)) return invalid_argument("the output overlaps W");
+  if (overlap(*from, *to) || overlap(as_row(std::as_bytes(w.transform.columns)), *to))
+    return invalid_argument("the output overlaps W");
   if (to->empty()) return {};
 
+  Array<float> spare;
+  if (Status status = w.transform.empty() ? Status() : spare.allocate(w.cols); !status.ok())
+    return status;
   const float scale = total_scale(w, *from);
   visit_format_in<Formats>(w.format, [&]<Format F>(FormatConstant<F>) {
     if constexpr (F == Format::I2_S) {
@@ -70,6 +75,8 @@ Status dequantize_view(const WeightsView& w, MatrixView<float> out) {
     }
     dequantize_rows<F>(*from, scale, *to);
   });
+  for (std::size_t row = 0; !w.transform.empty() && row < w.rows; ++row)
+    undo_transform(w.transform, (*to)[row], w.cols, spare.begin());
   return {};
 }
 

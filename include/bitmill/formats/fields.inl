@@ -56,7 +56,7 @@ BITMILL_INLINE Strip operator|(const Strip& a, const Strip& b) {
 }
 
 /// One block of each row. Offsets count from the block's start, and must stay inside it. A policy
-/// may be handed any reader with these four functions.
+/// may be handed any reader with these functions.
 struct Blocks {
   const RowPointers& rows;
   std::size_t start;
@@ -68,6 +68,10 @@ struct Blocks {
     return offset % 4 == 0
                ? head.word[offset / 4]
                : head.from_byte(offset) | (head.word[1] << static_cast<int>(32 - 8 * offset));
+  }
+  /// The same in a block that is shorter than a strip.
+  BITMILL_INLINE Words lone_word(std::size_t offset) const {
+    return load_word(rows, start + offset);
   }
   BITMILL_INLINE Words first_byte() const { return word(0) & splat(0xFFU); }
 

@@ -10,6 +10,8 @@ namespace bitmill::detail {
 enum class Codes {
   biased,  ///< Bytes from 0 to `max_code` that stand for `code - zero`.
   int8,    ///< Signed bytes that use their whole range.
+  e4m3,    ///< Bytes that are floats of that kind.
+  nf4,     ///< Bytes below 16, which pick from nf4_levels.
   floats,  ///< None: the format is a kind of float, and its blocks hold one weight.
 };
 
@@ -38,6 +40,8 @@ struct Layout {
   std::size_t rounded = weights;
   /// For packing: it is the block's last two bytes, and not its first, that fill no word.
   bool ends_in_scale = false;
+
+  constexpr bool has_integers() const { return codes == Codes::biased || codes == Codes::int8; }
 };
 
 /// The codes that lie these distances above `zero`, then those that lie as far below it.

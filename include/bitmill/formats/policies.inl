@@ -32,6 +32,8 @@ struct Policy {};
 #include "bitmill/formats/families/codebook_blocks.inl"
 #include "bitmill/formats/families/two_bit_blocks.inl"
 #include "bitmill/formats/families/fp4_blocks.inl"
+#include "bitmill/formats/families/base3_blocks.inl"
+#include "bitmill/formats/families/affine_blocks.inl"
 
 #include "bitmill/formats/policies/f32.inl"
 #include "bitmill/formats/policies/f16.inl"
@@ -65,6 +67,10 @@ struct Policy {};
 #include "bitmill/formats/policies/q1_0.inl"
 #include "bitmill/formats/policies/q2_0.inl"
 #include "bitmill/formats/policies/pq2_0.inl"
+#include "bitmill/formats/policies/ptq1_0.inl"
+#include "bitmill/formats/policies/f8.inl"
+#include "bitmill/formats/policies/nf4.inl"
+#include "bitmill/formats/policies/affine.inl"
 
 #include "bitmill/formats/families/expanded_blocks.inl"
 // clang-format on

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
@@ -29,6 +30,7 @@ struct FormatInfo {
   std::size_t block_bytes;
   bool can_quantize;              ///< Whether quantize() writes it.
   bool takes_importance = false;  ///< Whether it does so with QuantizeOptions::importance too.
+  bool rounds_x = false;          ///< Whether its codes are integers, which X can meet as bytes.
 };
 
 namespace detail {
@@ -65,13 +67,14 @@ constexpr std::optional<FormatInfo> describe() {
   if constexpr (Registered<F>) {
     constexpr Layout layout = layout_of<F>;
     constexpr bool writable = Roundable<F> || Searchable<F>;
-    return FormatInfo{F, layout.name, layout.weights, layout.bytes, writable, Searchable<F>};
+    return FormatInfo{F,        layout.name,   layout.weights,       layout.bytes,
+                      writable, Searchable<F>, layout.has_integers()};
   } else {
     return std::nullopt;
   }
 }
 
-inline constexpr std::uint32_t format_id_limit = 160;
+inline constexpr std::uint32_t format_id_limit = 178;
 
 // Trying every id below it finds the policies, so that adding one takes no second list.
 inline constexpr auto formats_by_id =

@@ -7,6 +7,7 @@
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/expert_scales.hpp"
 #include "bitmill/core/rows.hpp"
+#include "bitmill/core/transform.hpp"
 #include "bitmill/formats/registry.hpp"
 
 namespace bitmill::detail {
@@ -63,6 +64,7 @@ inline Result<InputRows> checked_flat_rows(const WeightsView& w) {
 inline Result<InputRows> checked_rows(const WeightsView& w) {
   if (Status shape = check_shape("W", w.rows, w.cols, max_cols); !shape.ok()) return shape;
   if (Status status = check_no_expert_scales(w.expert_scales); !status.ok()) return status;
+  if (Status status = check_transform(w.transform, w.cols); !status.ok()) return status;
   if (is_flat(w)) return checked_flat_rows(w);
   const auto length = row_bytes(w.format, w.cols);
   if (!length.ok()) return length.status();
@@ -105,7 +107,8 @@ inline WeightsView row_slice(const WeightsView& w, const InputRows& rows, std::s
           w.cols,
           w.row_stride,
           total_scale(w, rows),
-          scales_of_rows(w.expert_scales, w.rows, first, count)};
+          scales_of_rows(w.expert_scales, w.rows, first, count),
+          w.transform};
 }
 
 }  // namespace bitmill::detail

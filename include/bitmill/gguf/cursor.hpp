@@ -10,18 +10,12 @@
 
 #include "bitmill/core/bytes.hpp"
 #include "bitmill/core/status.hpp"
-#include "bitmill/gguf/messages.hpp"
+#include "bitmill/files/messages.hpp"
 
 namespace bitmill::detail::gguf {
 
 static_assert(std::endian::native == std::endian::little,
               "GGUF weights are used in place, which needs a little-endian machine");
-
-using Bytes = std::span<const std::byte>;
-
-inline std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 /// Reads forward through borrowed bytes and never past their end.
 class Cursor {

@@ -11,9 +11,9 @@
 #include <string_view>
 
 #include "bitmill/core/status.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/cursor.hpp"
 #include "bitmill/gguf/limits.hpp"
-#include "bitmill/gguf/messages.hpp"
 
 namespace bitmill {
 

@@ -30,8 +30,8 @@ inline bool mark_listed(const Metadata& metadata, std::string_view key, TensorIn
 }
 
 /// Sets `rotated` on the tensors that the keys list. If they do not say which in a way that this
-/// reader knows, it is set on every matrix.
-inline void mark_rotated(const Metadata& metadata, TensorIndex& tensors) {
+/// reader knows, it is set on every matrix, and the result is false.
+inline bool mark_rotated(const Metadata& metadata, TensorIndex& tensors) {
   constexpr std::uint32_t newest_version = 2;
   constexpr std::string_view looked_up = "prism.hadamard.inverse_weight_names";
   const auto version = metadata.get<std::uint32_t>("prism.hadamard.version");
@@ -44,6 +44,7 @@ inline void mark_rotated(const Metadata& metadata, TensorIndex& tensors) {
     const bool tied = understood && *version == 2 && tensor->name == "token_embd.weight";
     if (tied || (!understood && tensor->rank > 1)) tensor->rotated = true;
   }
+  return understood;
 }
 
 }  // namespace bitmill::detail::gguf

@@ -16,9 +16,10 @@
 #include "bitmill/core/array.hpp"
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
+#include "bitmill/core/views.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/cursor.hpp"
 #include "bitmill/gguf/limits.hpp"
-#include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/name_index.hpp"
 #include "bitmill/gguf/signature.hpp"
@@ -31,7 +32,8 @@ using Shape = std::array<std::size_t, 4>;
 struct TensorEntry {
   std::string_view name;
   std::uint32_t type_id = 0;
-  bool rotated = false;  ///< Needs a transform of X that nobody applies. Set by mark_rotated.
+  bool rotated = false;      ///< Needs a transform of X that nobody applies. Set by mark_rotated.
+  InputTransform transform;  ///< Set by Rotations, in place of that.
   std::size_t rank = 0;
   Shape shape = {1, 1, 1, 1};  ///< No product of these overflows, even in bytes.
   std::uint64_t offset = 0;    ///< From the start of the data.

@@ -26,7 +26,7 @@ inline constexpr auto other_types = std::to_array<FormatInfo>({
 });
 
 constexpr std::optional<FormatInfo> type_info(Format format) {
-  if (const auto info = format_info(format)) return info;
+  if (is_gguf_type(format) && format_info(format)) return format_info(format);
   for (const FormatInfo& info : other_types) {
     if (info.format == format) return info;
   }

@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "bitmill/core/status.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/cursor.hpp"
 #include "bitmill/gguf/encoding.hpp"
 #include "bitmill/gguf/limits.hpp"
-#include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/name_index.hpp"
 #include "bitmill/gguf/value.hpp"
 

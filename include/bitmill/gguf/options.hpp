@@ -11,7 +11,7 @@ struct GgufOptions {
   /// Copies the files instead of mapping them, so that they may change or vanish afterwards.
   bool read_into_memory = false;
   /// The caller applies the Hadamard transform that the prism.hadamard.* keys describe. Otherwise
-  /// weights that need it are refused.
+  /// weights that need it come with it, and bitmill applies it.
   bool caller_applies_hadamard = false;
   /// With `arm`, the files are read into memory and put into the order of Format::I2_S.
   I2sOrder i2_s_order = I2sOrder::x86;

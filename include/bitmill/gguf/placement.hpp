@@ -11,10 +11,10 @@
 
 #include "bitmill/core/checked.hpp"
 #include "bitmill/core/status.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/cursor.hpp"
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/layout.hpp"
-#include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/trailing_bytes.hpp"
 
 namespace bitmill::detail::gguf {

@@ -12,10 +12,10 @@
 
 #include "bitmill/core/array.hpp"
 #include "bitmill/core/status.hpp"
-#include "bitmill/gguf/file_bytes.hpp"
+#include "bitmill/files/file_bytes.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/limits.hpp"
-#include "bitmill/gguf/messages.hpp"
 #include "bitmill/gguf/metadata.hpp"
 #include "bitmill/gguf/placement.hpp"
 #include "bitmill/gguf/trailing_bytes.hpp"

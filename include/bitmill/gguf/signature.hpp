@@ -7,19 +7,11 @@
 #include <string_view>
 
 #include "bitmill/core/status.hpp"
+#include "bitmill/files/downloads.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/gguf/cursor.hpp"
-#include "bitmill/gguf/messages.hpp"
 
 namespace bitmill::detail::gguf {
-
-inline bool looks_like_html(std::string_view start) {
-  const auto contains = [start](std::string_view lowercase) {
-    const auto same = [](char c, char lower) { return c == lower || c + ('a' - 'A') == lower; };
-    return std::search(start.begin(), start.end(), lowercase.begin(), lowercase.end(), same) !=
-           start.end();
-  };
-  return contains("<!doctype html") || contains("<html");
-}
 
 /// Safetensors has no magic: it opens with the 64-bit length of a JSON object, then the object.
 inline bool looks_like_safetensors(std::string_view start) {
@@ -30,9 +22,6 @@ inline bool looks_like_safetensors(std::string_view start) {
 inline Status explain_foreign_file(Bytes file) {
   const std::string_view start = as_text(file).substr(0, 512);
   const std::string_view magic = start.substr(0, 4);
-  if (start.starts_with("version https://git-lfs")) {
-    return invalid_file("this is a Git LFS pointer, not the model; fetch it with 'git lfs pull'");
-  }
   if (magic == "PK\x03\x04") {
     return invalid_file("this is a zip archive, such as a PyTorch checkpoint, not a GGUF file");
   }
@@ -40,14 +29,9 @@ inline Status explain_foreign_file(Bytes file) {
     return invalid_file("this is an old GGML file, which predates GGUF; convert it");
   }
   if (looks_like_safetensors(start)) {
-    return invalid_file("this is a safetensors file; convert it to GGUF");
+    return invalid_file("this is a safetensors file; open its folder as a Checkpoint");
   }
-  if (looks_like_html(start)) {
-    return invalid_file("this is an HTML page; the download saved a web page, not the model");
-  }
-  if (start.find_first_not_of('\0') == std::string_view::npos) {
-    return invalid_file("the file starts with zeros, as an unfinished download does");
-  }
+  if (Status status = check_download(file); !status.ok()) return status;
   return invalid_file("this is not a GGUF file: it starts with ", quote(start.substr(0, 16)));
 }
 

@@ -11,10 +11,10 @@
 #include "bitmill/core/half.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/views.hpp"
+#include "bitmill/files/messages.hpp"
 #include "bitmill/formats/registry.hpp"
 #include "bitmill/gguf/header.hpp"
 #include "bitmill/gguf/layout.hpp"
-#include "bitmill/gguf/messages.hpp"
 
 namespace bitmill {
 
@@ -74,8 +74,9 @@ inline Result<Layout> usable_layout(const TensorEntry& tensor) {
   if (tensor.rows() > max_rows) return over_limit("N", tensor.rows(), max_rows);
   if (tensor.rotated) {
     return error(StatusCode::unsupported,
-                 "it is stored in a rotated basis: apply the Hadamard transform that the "
-                 "prism.hadamard.* keys describe, and open the file with caller_applies_hadamard");
+                 "it is stored in a rotated basis, and the prism.hadamard.* keys describe no "
+                 "Hadamard transform that bitmill knows: apply it, and open the file with "
+                 "caller_applies_hadamard");
   }
   return *layout;
 }
@@ -106,6 +107,7 @@ inline Result<WeightsView> expert_weights(const TensorEntry& tensor, std::size_t
   const std::size_t bytes = all_blocks / experts;
   WeightsView view{layout->format, tensor.room.subspan(expert * bytes, bytes), tensor.rows(),
                    tensor.cols()};
+  view.transform = tensor.transform;
   if (layout->trailer_bytes != 0) view.scale = detail::read<float>(&tensor.room[all_blocks]);
   if (!is_finite(view.scale))
     return invalid_file("tensor ", quote(tensor.name), ": its scale is not finite");

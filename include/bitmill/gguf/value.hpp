@@ -55,7 +55,7 @@ class GgufValue {
       return mismatch("a float");
     } else if constexpr (std::same_as<T, std::string_view>) {
       if (type_ != GgufType::string) return mismatch("a string");
-      return detail::gguf::as_text(bytes_);
+      return detail::as_text(bytes_);
     } else {
       if (type_ != GgufType::array) return mismatch("an array");
       detail::gguf::Cursor cursor(bytes_);
@@ -68,7 +68,7 @@ class GgufValue {
  private:
   friend Result<GgufValue> detail::gguf::read_value(detail::gguf::Cursor&, GgufType);
 
-  GgufValue(GgufType type, detail::gguf::Bytes bytes) : type_(type), bytes_(bytes) {}
+  GgufValue(GgufType type, detail::Bytes bytes) : type_(type), bytes_(bytes) {}
 
   template <class Number>
   Number stored() const {
@@ -104,7 +104,7 @@ class GgufValue {
   }
 
   GgufType type_ = GgufType::string;
-  detail::gguf::Bytes bytes_;  ///< Its encoding; for a string, without the length.
+  detail::Bytes bytes_;  ///< Its encoding; for a string, without the length.
 };
 
 /// Values of one type. Strings and arrays vary in size, so an array is walked, not indexed.

@@ -46,6 +46,13 @@ constexpr std::size_t decode_above(gpu::Sm sm) {
                                                                                        : 256;
 }
 
+/// Whether these weights go to the half-precision kernels, which all have an epilogue and read the
+/// sorted visits of X where they lie. Codes that stand for floats have no others.
+constexpr bool uses_halves(const gpu::WeightTraits& w, const MatmulOptions& options) {
+  return w.kind == gpu::WeightKind::blocks &&
+         (options.activations == Activations::automatic || !format_info(w.format)->rounds_x);
+}
+
 constexpr unsigned terms_for(Activations activations) {
   return activations == Activations::f32 ? exact_terms : 1;
 }
@@ -218,7 +225,10 @@ constexpr gpu::Plan plan_blocks(const gpu::Target& target, const gpu::Problem& p
   const Activations wanted = problem.options.activations;
   if (wanted == Activations::ternary) return refuse("ternary activations need TernaryWeights");
 
-  if (wanted == Activations::automatic) return gpu_halves::plan_halves(target, problem);
+  if (wanted == Activations::f32 && uses_halves(problem.w, problem.options))
+    return refuse(
+        "on a GPU, FP8 and NF4 weights meet X as halves, so they take no f32 activations");
+  if (uses_halves(problem.w, problem.options)) return gpu_halves::plan_halves(target, problem);
 
   const BlockProblem p(problem);
   const bool any_kernel = !problem.keeps_k_whole();

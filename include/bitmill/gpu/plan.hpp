@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <string_view>
 
@@ -28,7 +29,8 @@ struct WeightTraits {
   Format format = Format::F32;  ///< Not read for `ternary`.
   std::size_t n = 0;
   std::size_t k = 0;
-  TernaryTraits ternary = {};  ///< Read only for `ternary`.
+  TernaryTraits ternary = {};   ///< Read only for `ternary`.
+  std::uint64_t transform = 0;  ///< The hash of their InputTransform, or 0 for none.
 };
 
 /// What projections and experts ask of a kernel, beyond the shape of their product.

@@ -33,7 +33,7 @@ constexpr std::size_t most_token_bytes(const gpu::Target& target, const gpu::Pro
     case gpu::WeightKind::ternary: return whole_tiles * (2 * round_up(w.k, 256) + sizeof(float));
     case gpu::WeightKind::blocks: break;
   }
-  if (problem.options.activations == Activations::automatic)
+  if (uses_halves(w, problem.options))
     return whole_tiles * (2 * round_up(w.k, 1024) + sizeof(float));
   const std::size_t records = BlockProblem(problem).workspace(1).bytes;
   if (problem.options.activations != Activations::int8 || problem.m <= decode_above(target.sm))

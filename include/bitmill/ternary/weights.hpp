@@ -54,6 +54,8 @@ class TernaryWeights {
   static Result<TernaryWeights> from_weights(const View& w, const TernaryConfig& config = {}) {
     const auto rows = detail::checked_rows(w);
     if (!rows.ok()) return rows.status();
+    if (Status status = detail::refuse_transform(w.transform, "TernaryWeights"); !status.ok())
+      return status;
     return build(w.rows, w.cols, config,
                  [&](Data& data) { return detail::fill_from_blocks(data, w, *rows); });
   }

@@ -68,7 +68,7 @@ class Matrix {
     const std::vector<float> x = rounded_to(call.element, activations(m));
     const std::vector<float> y = multiply(uploaded_, x, m, call);
     auto result =
-        call.options.activations == Activations::automatic
+        call.options.activations == Activations::automatic || !format_info(view_.format)->rounds_x
             ? is_product(y, x, values(), k, half_tolerance)
         : plan(m, call).kernel == kernel::decoded
             ? is_product(y, x, values(), k, 0x1p-6)

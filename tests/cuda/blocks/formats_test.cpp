@@ -49,7 +49,7 @@ TEST_P(BlockFormat, DequantizesToTheBitsOfTheCpu) {
     EXPECT_TRUE(same_bits(dequantized(w.uploaded(), misalign), w.values()));
 }
 
-TEST_P(BlockFormat, DequantizesToTheValuesOfGgml) {
+TEST_P(BlockFormat, DequantizesToTheValuesOfItsOracle) {
   const FormatInfo& info = GetParam();
   const auto values = read_vector<float>(info.name, ".values");
   const Matrix w(device(), read_vector<std::byte>(info.name, ".blocks"),
@@ -60,7 +60,8 @@ TEST_P(BlockFormat, DequantizesToTheValuesOfGgml) {
 TEST_P(BlockFormat, MultipliesRoundedActivations) {
   const Matrix w = ragged();
   for (const std::size_t m : {1U, 2U, 3U, 4U, 5U, 16U, 35U}) {
-    EXPECT_EQ(w.plan(m, int8_call).kernel, m <= 4 ? kernel::dp4a : kernel::mma);
+    const std::string_view rounding = m <= 4 ? kernel::dp4a : kernel::mma;
+    EXPECT_EQ(w.plan(m, int8_call).kernel, GetParam().rounds_x ? rounding : w.plan(m).kernel);
     EXPECT_TRUE(w.multiplies(m, int8_call));
   }
 }
@@ -84,6 +85,11 @@ TEST_P(BlockFormat, MultipliesHalvesOnEveryKernel) {
 
 TEST_P(BlockFormat, MultipliesUnroundedActivations) {
   const Matrix w = ragged();
+  if (!GetParam().rounds_x) {
+    const auto plan = cuda::plan(w.uploaded(), 1, gpu::Element::f32, exact_call.options);
+    EXPECT_TRUE(refused(plan.status(), {"as halves"}, StatusCode::unsupported));
+    return;
+  }
   for (const std::size_t m : {1U, 3U, 9U}) EXPECT_TRUE(w.multiplies(m, exact_call));
 }
 

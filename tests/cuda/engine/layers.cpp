@@ -203,6 +203,8 @@ Layer::Layer(const cuda::Device& device, const Kind& kind, std::size_t n, std::s
   }
   const std::vector<std::byte> bytes = random_weights(kind.format, n, k, seed);
   WeightsView view{kind.format, bytes, n, k};
+  const std::vector<std::int32_t> columns = random_columns(kind.reordered ? k : 0, seed);
+  view.transform = {columns, kind.hadamard};
   dequantize(view, {values.data(), n, k}).require();
   double squares = 0;
   for (const float value : values) squares += double{value} * value;

@@ -14,7 +14,9 @@ struct Kind {
   const char* name;
   Format format;
   Activations activations = Activations::automatic;
-  double zeros = 0;  ///< If it is not 0, these are TernaryWeights with this share of them.
+  double zeros = 0;        ///< If it is not 0, these are TernaryWeights with this share of them.
+  bool reordered = false;  ///< Whether their transform has columns, which depend on the seed.
+  std::size_t hadamard = 0;
 };
 
 inline constexpr Kind q4_k{"Q4_K", Format::Q4_K};

@@ -1,5 +1,6 @@
 if(BITMILL_CUDA_BLOCKS AND BITMILL_CUDA_TERNARY)
   bitmill_cuda_tests(layers.cpp projections_test.cpp experts_test.cpp weights_test.cpp
+                     transforms_test.cpp
                      EMULATED budgets_test.cpp)
 endif()
 

@@ -84,11 +84,11 @@ class Sight {
 
   /// What a token sees of that block. Unless it is plain, `mask` gets what is added to the scores.
   View look(std::size_t token, std::size_t first, KeySet present, float* mask) const {
-    const Range near = reach({token, token + 1});
+    const Range seen = reach({token, token + 1});
     const auto clamped = [&](std::size_t key) {
       return std::clamp(key, first, first + key_block) - first;
     };
-    KeySet keys = present & keys_in({clamped(near.begin), clamped(near.end)});
+    KeySet keys = present & keys_in({clamped(seen.begin), clamped(seen.end)});
     bool adds = false;
     if (a_.mask && keys != 0) {
       const std::size_t count = span_of(keys).end, size = size_of(a_.mask->element);

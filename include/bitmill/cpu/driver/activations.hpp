@@ -40,16 +40,15 @@ class Input {
   }
 
   void want(const Plan& plan) {
-    if (plan.x->reads_floats() && !borrows_ && !floats_at_)
-      floats_at_ = place(cols_ * sizeof(float));
+    if (plan.transform != 0 && !basis_of(plan.transform))
+      bases_.add(Basis{plan.transform, plan.w.transform, place(cols_ * sizeof(float))});
+    if (!has_floats(plan)) floats_at_ = place(cols_ * sizeof(float));
     if (plan.x->prepare && !find(plan))
       forms_.add(Form{plan.x, rounding_of(plan),
                       place(plan.x->prepared_bytes(cols_, plan.options.activations))});
   }
 
-  bool has(const Plan& plan) const {
-    return (!plan.x->reads_floats() || borrows_ || floats_at_) && (!plan.x->prepare || find(plan));
-  }
+  bool has(const Plan& plan) const { return has_floats(plan) && (!plan.x->prepare || find(plan)); }
 
   std::size_t rows() const { return rows_.count; }
   std::size_t cols() const { return cols_; }
@@ -96,7 +95,11 @@ class Input {
       return InputRows{records + at, rows(), 0, stride()};
     };
     const Form* const form = find(plan);
-    return {{floats_at_ ? in_records(*floats_at_) : rows_, picks},
+    const Basis* const basis = basis_of(plan.transform);
+    return {{basis        ? in_records(basis->at)
+             : floats_at_ ? in_records(*floats_at_)
+                          : rows_,
+             picks},
             {form ? in_records(form->at) : InputRows{}, picks}};
   }
 
@@ -105,6 +108,7 @@ class Input {
   struct Rounding {
     Activations activations;
     float threshold;
+    std::uint64_t transform;
 
     bool operator==(const Rounding&) const = default;
   };
@@ -115,9 +119,30 @@ class Input {
     std::size_t at;  ///< In a record.
   };
 
+  /// The floats of a token, after a transform.
+  struct Basis {
+    std::uint64_t hash;
+    InputTransform transform;  ///< Read only while X is prepared.
+    std::size_t at;
+  };
+
   static Rounding rounding_of(const Plan& plan) {
     const Activations activations = plan.options.activations;
-    return {activations, activations == Activations::ternary ? plan.options.ternary_threshold : 0};
+    return {activations, activations == Activations::ternary ? plan.options.ternary_threshold : 0,
+            plan.transform};
+  }
+
+  const Basis* basis_of(std::uint64_t transform) const {
+    for (const Basis& basis : bases_) {
+      if (basis.hash == transform) return &basis;
+    }
+    return nullptr;
+  }
+
+  /// Whether the floats that the kernel reads are there, if it reads any.
+  bool has_floats(const Plan& plan) const {
+    if (!plan.x->reads_floats()) return true;
+    return plan.transform != 0 ? basis_of(plan.transform) != nullptr : borrows_ || floats_at_;
   }
 
   std::size_t place(std::size_t bytes) {
@@ -139,15 +164,19 @@ class Input {
       read_floats(element_, floats, size_of(element_), cols_, widened);
       floats = widened;
     }
+    for (const Basis& basis : bases_)
+      apply_transform(basis.transform, floats, cols_, reinterpret_cast<float*>(record + basis.at));
     for (const Form& form : forms_) {
-      TokenSource source{.floats = floats,
+      const Basis* const basis = basis_of(form.rounding.transform);
+      TokenSource source{.floats = basis ? record + basis->at : floats,
                          .activations = form.rounding.activations,
                          .threshold = form.rounding.threshold,
                          .planes = planes_,
                          .plane_row = token};
       // Forms with blocks of one length differ only in their sums, so the first rounds for all.
       for (const Form* done = forms_.begin(); done != &form && !source.rounded; ++done) {
-        if (!done->layout->codes_in_order || done->layout->block_cols != form.layout->block_cols)
+        if (!done->layout->codes_in_order || done->layout->block_cols != form.layout->block_cols ||
+            done->rounding.transform != form.rounding.transform)
           continue;
         source.rounded = record + done->at;
         source.rounded_block_bytes = done->layout->block_bytes;
@@ -162,6 +191,7 @@ class Input {
   Element element_ = Element::f32;
   bool borrows_ = false;
   std::optional<std::size_t> floats_at_;
+  ShortList<Basis, most_forms> bases_;
   ShortList<Form, most_forms> forms_;
   std::size_t bytes_ = 0;
 };

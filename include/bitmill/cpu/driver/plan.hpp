@@ -48,6 +48,8 @@ struct Plan {
   std::size_t threads = 1;
   MatmulOptions options{};  ///< What applies to these weights is no longer `automatic`.
 
+  std::uint64_t transform = 0;  ///< The hash of that of W.
+
   // Binding sets these.
   const Loops* loops = nullptr;
   const TokenLayout* x = &plain_floats;
@@ -77,15 +79,13 @@ inline Result<Activations> choose_activations(const Operand& w, Activations aske
     return error(StatusCode::unsupported, name(w.format),
                  " weights take f32 or int8 activations, not ternary ones");
   }
-  // A float format's blocks hold one weight, and rounding a block of one activation is exact.
-  const bool floats = format_info(w.format)->block_weights == 1;
-  if (floats) return Activations::f32;
+  if (!format_info(w.format)->rounds_x) return Activations::f32;
   return asked == Activations::automatic ? Activations::int8_outliers : asked;
 }
 
 inline Status make_plan(const Result<Operand>& w, const Setting& setting, Plan& plan) {
   if (!w.ok()) return w.status();
-  plan = {*w, setting.isa, setting.tuning, setting.threads, setting.options};
+  plan = {*w, setting.isa, setting.tuning, setting.threads, setting.options, hash_of(w->transform)};
   const auto activations = choose_activations(*w, setting.options.activations, setting.isa);
   if (!activations.ok()) return activations.status();
   plan.options.activations = *activations;

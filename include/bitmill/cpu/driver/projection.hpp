@@ -57,11 +57,7 @@ class CheckedProjection {
   /// The name of what it reads that lies in `memory`, or null.
   const char* read_in(const OutputRows& memory) const {
     if (const char* name = shape_.read_in(memory)) return name;
-    const auto apart = [&](const Plan& plan) {
-      return !overlap(plan.w.memory, memory) &&
-             !overlap(as_row(std::as_bytes(plan.w.expert_scales)), memory);
-    };
-    return all_plans(apart) ? nullptr : "W";
+    return all_plans([&](const Plan& plan) { return !plan.w.overlaps(memory); }) ? nullptr : "W";
   }
 
   /// One thread calls it before any computes.

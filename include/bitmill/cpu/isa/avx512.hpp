@@ -20,7 +20,7 @@ struct FusedTiles {
 };
 template <bool OneRun>
 using Int8Tiles = std::index_sequence<1, 2, 4, 6>;
-using ColumnTiles = std::index_sequence<1, 2, 4, 8>;
+using ColumnTiles = std::index_sequence<1, 2, 4, 8, 12>;
 using DotTiles = std::index_sequence<1, 2, 3, 4, 5, 6>;
 
 struct Words {
@@ -126,6 +126,9 @@ BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.v,
 BITMILL_INLINE Floats operator/(Floats a, Floats b) { return {_mm512_div_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats larger(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
+BITMILL_INLINE Floats pick_float(const std::array<float, 16>& table, Words index) {
+  return {_mm512_permutexvar_ps(index.v, _mm512_loadu_ps(table.data()))};
+}
 BITMILL_INLINE Floats to_floats(Words a) { return {_mm512_cvtepi32_ps(a.v)}; }
 BITMILL_INLINE Floats as_floats(Words a) { return {_mm512_castsi512_ps(a.v)}; }
 BITMILL_INLINE Words as_words(Floats a) { return {_mm512_castps_si512(a.v)}; }
@@ -133,6 +136,26 @@ BITMILL_INLINE Floats low_half(Words a) { return {_mm512_cvtph_ps(_mm512_cvtepi3
 BITMILL_INLINE Floats high_half(Words a) { return low_half(a >> 16); }
 BITMILL_INLINE Floats splat_half(std::uint16_t bits) {
   return {_mm512_cvtph_ps(_mm256_set1_epi16(static_cast<short>(bits)))};
+}
+
+/// The bytes are sorted by their place in a lane, so that each conversion finds its 16 side by
+/// side.
+BITMILL_INLINE void widen_e4m3(Words codes, Floats* four) {
+  const __m512i by_place = _mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 2, 6, 8, 12, 10, 14, 1, 5, 3, 7, 9, 13, 11, 15),
+      _mm512_shuffle_epi8(codes.v,
+                          _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400)));
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < 4; i += 2) {
+    const __m512i tops = i == 0 ? _mm512_unpacklo_epi8(_mm512_setzero_si512(), by_place)
+                                : _mm512_unpackhi_epi8(_mm512_setzero_si512(), by_place);
+    // The shift copies the sign into the exponent. This clears it, or sets it where a NaN carries.
+    const __m512i shifted = _mm512_srai_epi16(tops, 1);
+    const __m512i halves = _mm512_ternarylogic_epi32(
+        _mm512_add_epi16(shifted, splat(0x00800080U).v), shifted, splat(0x40004000U).v, 0x6C);
+    four[i] = {_mm512_cvtph_ps(_mm512_castsi512_si256(halves))};
+    four[i + 1] = {_mm512_cvtph_ps(_mm512_extracti64x4_epi64(halves, 1))};
+  }
 }
 
 BITMILL_INLINE float largest_lane(Floats a) {

@@ -143,6 +143,11 @@ BITMILL_INLINE float largest_lane(Floats a) { return vmaxvq_f32(vmaxq_f32(a.low,
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) {
   return {vfmaq_f32(c.low, a.low, b.low), vfmaq_f32(c.high, a.high, b.high)};
 }
+BITMILL_INLINE Floats pick_float(const std::array<float, 16>& table, Words index) {
+  const uint8x16x4_t entries = vld1q_u8_x4(reinterpret_cast<const std::uint8_t*>(table.data()));
+  const Words bytes = multiply_ints(index & splat(15U), splat(0x04040404U)) + splat(0x03020100U);
+  return each<uint8x16_t, Floats>([&](auto v) { return vqtbl4q_u8(entries, v); }, bytes);
+}
 BITMILL_INLINE Floats to_floats(Words a) {
   return each<int32x4_t, Floats>([](auto v) { return vcvtq_f32_s32(v); }, a);
 }

@@ -156,7 +156,7 @@ constexpr TritKernel make_paired_trit_kernels(std::index_sequence<T...> tiles) {
 struct Target {
   template <Format F, Storage S>
   static const BlockKernel& kernels(bool int8) {
-    if constexpr (layout_of<F>.codes != Codes::floats) {
+    if constexpr (layout_of<F>.has_integers()) {
       static constexpr BlockKernel rounded = make_paired_kernels<F, S>(PairTiles());
       if (int8) return rounded;
     }

@@ -198,6 +198,13 @@ BITMILL_INLINE Floats low_half(Words a) {
 BITMILL_INLINE Floats high_half(Words a) { return low_half(a >> 16); }
 BITMILL_INLINE Floats splat_half(std::uint16_t bits) { return splat(half_to_float(bits)); }
 
+BITMILL_INLINE Floats pick_float(const std::array<float, 16>& table, Words index) {
+  const auto indices = to_array(index);
+  std::array<float, lanes> values;
+  for (std::size_t lane = 0; lane < lanes; ++lane) values[lane] = table[indices[lane] % 16];
+  return read<Floats>(values.data());
+}
+
 BITMILL_INLINE float largest_lane(Floats a) {
   const auto values = read<std::array<float, lanes>>(&a);
   return *std::max_element(values.begin(), values.end());

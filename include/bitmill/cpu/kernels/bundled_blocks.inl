@@ -18,6 +18,8 @@ struct BundledBlocks {
     return (low >> static_cast<int>(8 * past)) | (high << static_cast<int>(32 - 8 * past));
   }
 
+  BITMILL_INLINE Words lone_word(std::size_t offset) const { return word(offset); }
+
   BITMILL_INLINE Words first_byte() const {
     return cut.lead == 1 ? spare_bytes() : word(0) & splat(0xFFU);
   }

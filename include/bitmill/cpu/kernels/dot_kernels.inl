@@ -28,7 +28,7 @@ using FusedTilesFor = std::conditional_t<
 
 template <Format F, Storage S, std::size_t... T>
 constexpr Tiles<Multiply> make_fused_tiles(std::index_sequence<T...>) {
-  return {fused_rows(S), {T...}, {multiply_codes_fused<F, S, T>...}};
+  return {fused_rows(S), {T...}, {multiply_fused<F, S, T, CodeSums<F, S, T>>...}};
 }
 
 /// All but the kernels that read the panel.
@@ -106,7 +106,7 @@ constexpr TritKernel make_byte_kernels(std::index_sequence<T...>) {
 struct Target {
   template <Format F, Storage S>
   static const BlockKernel& kernels(bool int8) {
-    if constexpr (layout_of<F>.codes != Codes::floats) {
+    if constexpr (layout_of<F>.has_integers()) {
       constexpr bool one_run = shape_for<F>.runs() == 1;
       static constexpr BlockKernel rounded = make_int8_kernels<F, S>(Int8Tiles<one_run>());
       if (int8) return rounded;

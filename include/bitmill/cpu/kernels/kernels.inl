@@ -21,12 +21,14 @@
 
 #include "bitmill/cpu/kernels/bundled_blocks.inl"
 #include "bitmill/cpu/kernels/readers.inl"
+#include "bitmill/cpu/kernels/streaming.inl"
 #include "bitmill/cpu/kernels/expand_rows.inl"
 #include "bitmill/cpu/kernels/int8/outlier_search.inl"
 #include "bitmill/cpu/kernels/int8/rounding.inl"
 #include "bitmill/cpu/kernels/int8/code_panel.inl"
 #include "bitmill/cpu/kernels/int8/short_dots.inl"
 #include "bitmill/cpu/kernels/float/dequantized_blocks.inl"
+#include "bitmill/cpu/kernels/float/float_codes.inl"
 #include "bitmill/cpu/kernels/int8/outlier_product.inl"
 #include "bitmill/cpu/kernels/float/float_weights.inl"
 #include "bitmill/cpu/kernels/ternary/kernels.inl"
@@ -35,7 +37,7 @@
 template <Format F, Storage S, std::size_t... T>
 constexpr BlockKernel make_dequantizing_kernel(std::index_sequence<T...>) {
   return {.storage = S,
-          .from_panel = {panel_rows, {T...}, {multiply_columns<T>...}},
+          .from_panel = {panel_rows, {T...}, {multiply_columns<T, column_run>...}},
           .decode = decode_columns<F, S>,
           .kc = column_panel_cols,
           .panel_bytes = column_panel_cols * sizeof(Column),
@@ -58,6 +60,10 @@ template <Format F, Storage S>
 const BlockKernel& unrounded_kernels() {
   if constexpr (layout_of<F>.codes == Codes::floats) {
     static constexpr BlockKernel kernels = make_float_kernel<F, S>(DotTiles());
+    return kernels;
+  } else if constexpr (!layout_of<F>.has_integers()) {
+    static constexpr BlockKernel kernels =
+        make_float_code_kernel<F, S>(ColumnTiles(), FloatCodeTiles<S>());
     return kernels;
   } else {
     static constexpr BlockKernel kernels = make_dequantizing_kernel<F, S>(ColumnTiles());

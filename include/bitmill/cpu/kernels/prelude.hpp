@@ -21,5 +21,6 @@
 #include "bitmill/cpu/kernels/ternary/kernel.hpp"
 #include "bitmill/cpu/packing/packed_layout.hpp"
 #include "bitmill/cpu/platform/prefetch.hpp"
+#include "bitmill/formats/float_codes.hpp"
 #include "bitmill/formats/indices.hpp"
 #include "bitmill/formats/registry.hpp"

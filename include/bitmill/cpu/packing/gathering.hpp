@@ -70,7 +70,7 @@ Status gather(const Operand& table, std::span<const std::int32_t> ids, const Any
                             " weights do not fit an output of ", to->count, " x ", out.view.cols);
   }
   if (!ids.empty() && ids.data() == nullptr) return invalid_argument("the ids are null");
-  if (overlap(table.memory, *to)) return invalid_argument("the output overlaps W");
+  if (table.overlaps(*to)) return invalid_argument("the output overlaps W");
   if (overlap(as_row(std::as_bytes(ids)), *to))
     return invalid_argument("the output overlaps the ids");
   const auto id_at = [ids](std::size_t i) { return read<std::int32_t>(ids.data() + i); };
@@ -83,8 +83,21 @@ Status gather(const Operand& table, std::span<const std::int32_t> ids, const Any
   auto one_row = gather_trits;
   if (!table.trits)
     visit_format_in<Formats>(table.format, [&](auto f) { one_row = gather_row<f.value>; });
-  for (std::size_t i = 0; !to->empty() && i < ids.size(); ++i)
-    one_row(table, static_cast<std::size_t>(id_at(i)), out.element, (*to)[i]);
+  const std::size_t cols = table.cols();
+  Array<float> floats;
+  if (Status status = table.transform.empty() ? Status() : floats.allocate(2 * cols); !status.ok())
+    return status;
+  for (std::size_t i = 0; !to->empty() && i < ids.size(); ++i) {
+    const auto row = static_cast<std::size_t>(id_at(i));
+    if (table.transform.empty()) {
+      one_row(table, row, out.element, (*to)[i]);
+      continue;
+    }
+    auto* const stored = reinterpret_cast<std::byte*>(floats.begin());
+    one_row(table, row, Element::f32, stored);
+    undo_transform(table.transform, stored, cols, &floats[cols]);
+    write_floats(out.element, floats.begin(), cols, (*to)[i], size_of(out.element));
+  }
   return {};
 }
 

@@ -19,8 +19,13 @@ struct Operand {
   std::size_t period = 1;  ///< See row_period.
   InputRows memory{};      ///< All the bytes, which an output must not overlap.
   ExpertScales expert_scales{};
+  InputTransform transform{};
 
   std::size_t cols() const { return stored.cols; }
+  bool overlaps(const OutputRows& out) const {
+    return overlap(memory, out) || overlap(as_row(std::as_bytes(expert_scales)), out) ||
+           overlap(as_row(std::as_bytes(transform.columns)), out);
+  }
   const void* address() const { return trits ? static_cast<const void*>(trits) : memory.data; }
 };
 
@@ -32,7 +37,8 @@ inline Result<Operand> operand_of(const WeightsView& w) {
                  .format = w.format,
                  .period = row_period(w),
                  .memory = *rows,
-                 .expert_scales = w.expert_scales};
+                 .expert_scales = w.expert_scales,
+                 .transform = w.transform};
 }
 
 inline Result<Operand> operand_of(const PackedWeights& w) {
@@ -44,7 +50,8 @@ inline Result<Operand> operand_of(const PackedWeights& w) {
                  .storage = shape.storage,
                  .period = shape.period,
                  .memory = as_row(bytes),
-                 .expert_scales = shape.expert_scales};
+                 .expert_scales = shape.expert_scales,
+                 .transform = shape.transform};
 }
 
 inline Result<Operand> operand_of(const TernaryWeights& w) {

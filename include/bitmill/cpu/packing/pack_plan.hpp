@@ -37,6 +37,7 @@ inline Result<PackPlan> plan_packing(const WeightsView& w, const PackOptions& op
   PackedShape shape{w.format,      Storage::bundled, w.rows, w.cols, total_scale(w, *rows),
                     row_period(w), rows->length};
   shape.expert_scales = w.expert_scales;
+  shape.transform = w.transform;
   visit_format(w.format, [&](auto format) {
     shape.block = layout_of<format.value>;
     if (!Expandable<format.value> || !options.expand_codebooks) return;
@@ -58,12 +59,12 @@ inline Result<PackPlan> plan_packing(const WeightsView& w, const PackOptions& op
 }
 
 inline Status check_memory(const PackedShape& shape, std::span<const std::byte> memory) {
-  if (memory.size() < shape.bytes_with_scales()) {
+  if (memory.size() < shape.bytes_with_tables()) {
     return invalid_argument("packed ", name(shape.format), " weights of ", shape.rows, " x ",
-                            shape.cols, " need ", shape.bytes_with_scales(), " bytes, got ",
+                            shape.cols, " need ", shape.bytes_with_tables(), " bytes, got ",
                             memory.size());
   }
-  if (shape.bytes_with_scales() != 0 && memory.data() == nullptr)
+  if (shape.bytes_with_tables() != 0 && memory.data() == nullptr)
     return invalid_argument("the memory is null");
   return {};
 }

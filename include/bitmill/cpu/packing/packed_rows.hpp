@@ -73,15 +73,14 @@ void expand_range(const PackPlan& plan, Range rows, std::byte* memory) {
 template <FormatSet Formats>
 Status pack_range(const PackPlan& plan, Range rows, std::span<std::byte> memory) {
   if (Status status = check_memory(plan.shape, memory); !status.ok()) return status;
-  const std::size_t bytes = plan.shape.bytes_with_scales();
+  const std::size_t bytes = plan.shape.bytes_with_tables();
   if (bytes == 0) return {};
   if (overlap(plan.from, {memory.data(), 1, bytes, bytes}))
     return invalid_argument("the memory overlaps W");
 
-  // The scales go with the first row, so that only one thread writes them.
-  const ExpertScales scales = plan.shape.expert_scales;
-  if (!scales.empty() && rows.begin == 0 && (rows.end != 0 || plan.shape.rows == 0))
-    std::memmove(memory.data() + plan.shape.bytes(), scales.data(), scales.size_bytes());
+  // The tables go with the first row, so that only one thread writes them.
+  if (rows.begin == 0 && (rows.end != 0 || plan.shape.rows == 0))
+    plan.shape.copy_tables(memory.data());
   if (plan.shape.bytes() == 0) return {};
 
   if (plan.shape.storage == Storage::expanded) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -25,11 +26,20 @@ struct PackedShape {
   /// A slice of columns leaves out so many bytes of each row, before and after its own.
   std::size_t before = 0;
   std::size_t after = 0;
-  ExpertScales expert_scales{};  ///< Packing copies them to the bytes after the rows.
+  /// Packing copies these two tables to the bytes after the rows.
+  ExpertScales expert_scales{};
+  InputTransform transform{};
 
   std::size_t stride() const { return before + length + after; }
   std::size_t bytes() const { return rows / period * stride(); }
-  std::size_t bytes_with_scales() const { return bytes() + expert_scales.size_bytes(); }
+  std::size_t bytes_with_tables() const {
+    return bytes() + expert_scales.size_bytes() + transform.columns.size_bytes();
+  }
+
+  void copy_tables(std::byte* data) const {
+    std::byte* const columns = std::ranges::copy(std::as_bytes(expert_scales), data + bytes()).out;
+    std::ranges::copy(std::as_bytes(transform.columns), columns);
+  }
 
   StoredWeights stored_at(const std::byte* data) const {
     const std::size_t together = rows_together(storage);
@@ -100,10 +110,13 @@ struct PackedAccess {
   static const Owner& owner(const PackedWeights& w) { return w.owner_; }
 };
 
-/// The weights in the packed bytes at `data`, which end with a copy of the expert scales.
+/// The weights in the packed bytes at `data`, which end with a copy of the tables.
 inline PackedWeights packed_at(PackedShape shape, const std::byte* data, Owner owner = {}) {
   shape.expert_scales = {reinterpret_cast<const float*>(data + shape.bytes()),
                          shape.expert_scales.size()};
+  shape.transform.columns = {reinterpret_cast<const std::int32_t*>(
+                                 data + shape.bytes() + shape.expert_scales.size_bytes()),
+                             shape.transform.columns.size()};
   return PackedAccess::make(shape, data, std::move(owner));
 }
 
@@ -113,7 +126,7 @@ Result<PackedWeights> in_own_memory(const PackedShape& shape, const Fill& fill) 
   const auto shared = Shared<Buffer>::create();
   if (!shared.ok()) return shared.status();
   Buffer& memory = **shared;
-  if (Status status = memory.reserve(shape.bytes_with_scales()); !status.ok()) return status;
+  if (Status status = memory.reserve(shape.bytes_with_tables()); !status.ok()) return status;
   if (Status status = fill({memory.data(), memory.size()}); !status.ok()) return status;
   return packed_at(shape, memory.data(), shared->owner());
 }

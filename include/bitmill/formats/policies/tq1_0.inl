@@ -1,6 +1,6 @@
 ///     five trits a byte[32] | five trits a byte[16] | four trits a byte[4] | half scale
 ///
-/// A byte is a base-3 fraction, rounded up to 256ths. Within each of the three runs, the first
+/// Within each of the three runs, the first
 /// digits of all bytes come first, then the second digits, and so on.
 template <>
 struct Policy<Format::TQ1_0> {
@@ -42,17 +42,6 @@ struct Policy<Format::TQ1_0> {
   }
 
  private:
-  /// Less 128, so that signed comparisons order the bytes. Tripling keeps that bias.
-  static BITMILL_INLINE Words centred(Words fractions) { return fractions ^ splat_byte(0x80); }
-
-  /// Returns each fraction's leading digit, and moves the next one up.
-  static BITMILL_INLINE Words take_digit(Words& fractions) {
-    const Words past_one_third = greater_bytes(fractions, centred(splat_byte(85)));
-    const Words past_two_thirds = greater_bytes(fractions, centred(splat_byte(170)));
-    fractions = add_bytes(fractions, add_bytes(fractions, fractions));
-    return sub_bytes(past_one_third & splat_byte(1), past_two_thirds);
-  }
-
   static void write_run(std::byte* to, std::size_t bytes, std::size_t digits, const int* trits) {
     for (std::size_t j = 0; j < bytes; ++j) {
       std::size_t number = 0;

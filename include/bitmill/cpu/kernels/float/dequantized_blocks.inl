@@ -56,17 +56,17 @@ void decode_columns(const MicroPanel& source, std::byte* panel) {
   }
 }
 
-template <std::size_t Tokens>
+template <std::size_t Tokens, std::size_t Run>
 void multiply_columns(const MicroPanel& source, const std::byte* panel,
                       const std::byte* const* tokens, float* sums) {
   const std::size_t cols = source.cols;
   const auto* w = reinterpret_cast<const Column*>(panel);
-  for (std::size_t first = 0; first < cols; first += column_run) {
+  for (std::size_t first = 0; first < cols; first += Run) {
     Floats tile[Tokens * panel_vectors];
     BITMILL_UNROLL
     for (Floats& sum : tile) sum = splat(0.0F);
 
-    const std::size_t end = (std::min)(first + column_run, cols);
+    const std::size_t end = (std::min)(first + Run, cols);
     for (std::size_t k = first; k < end; ++k) {
       BITMILL_UNROLL
       for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {

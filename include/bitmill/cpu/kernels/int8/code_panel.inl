@@ -62,6 +62,11 @@ struct CodeParts {
     for (std::size_t part = 0; part < Parts; ++part) first[part * panel_vectors].scale(value);
   }
 
+  BITMILL_INLINE void offset(Floats value) {
+    BITMILL_UNROLL
+    for (std::size_t part = 0; part < Parts; ++part) first[part * panel_vectors].offset(value);
+  }
+
   BITMILL_INLINE void codes(std::size_t k, const Strip& strip, auto... scale) {
     first[k / S.weights * panel_vectors].codes(k % S.weights, strip, scale...);
   }

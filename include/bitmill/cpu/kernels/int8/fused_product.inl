@@ -1,12 +1,5 @@
 // The 8-bit kernels that decode W in registers, for few tokens.
 
-/// A fused kernel reads up to so many bundles in turn.
-inline constexpr std::size_t bundle_streams = most_bundle_streams * lanes / max_lanes;
-
-constexpr std::size_t fused_rows(Storage storage) {
-  return storage == Storage::plain ? lanes : bundle_streams * bundle_rows;
-}
-
 /// Saves the decoded weights that outliers will meet, for one vector of rows.
 template <Format F, Storage S>
 class Saver {
@@ -57,11 +50,6 @@ class Saver {
   std::byte* saved_;
   std::size_t vector_;
 };
-
-/// It asks for as much with each strip as a strip of a bundle takes.
-template <Format F, Storage S>
-using StripPrefetcher =
-    RoundRobin<ceil_div(stored_layout<F, S>.bytes * 16 * bundle_rows, layout_of<F>.weights)>;
 
 /// The sink that multiplies one block's codes as they are decoded.
 template <Format F, Storage S, std::size_t Tokens>
@@ -136,57 +124,26 @@ struct MultiplyingSink : BlockFactors<shape_for<F>> {
   }
 };
 
-/// Adds some blocks of a vector of rows, times some tokens, to their sums.
+/// A body for multiply_fused.
 template <Format F, Storage S, std::size_t Tokens>
-BITMILL_INLINE void multiply_blocks(const MicroPanel& source, std::size_t first_row, Range blocks,
-                                    StripPrefetcher<F, S>& prefetcher,
-                                    const std::byte* const* tokens, float* sums) {
-  const BlockReader<F, S> reader(source, first_row);
-  const Saver<F, S> saver(source, first_row);
-  Floats row_sums[Tokens];
-  BITMILL_UNROLL
-  for (std::size_t t = 0; t < Tokens; ++t) row_sums[t] = load_floats(sums + t * fused_rows(S));
-  for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
-    if constexpr (S == Storage::plain && !prefetches_by_strip<F, S>) reader.prefetch_for(block);
-    MultiplyingSink<F, S, Tokens> sink(reader, saver, prefetcher, block, tokens, row_sums);
-    reader.decode(block, sink);
-    sink.finish();
-    if (sink.wanted != 0) [[unlikely]]
-      saver.save(block, sink);
-  }
-  BITMILL_UNROLL
-  for (std::size_t t = 0; t < Tokens; ++t) store_floats(sums + t * fused_rows(S), row_sums[t]);
-}
-
-/// In place a micro-panel is one vector of rows. Packed, it is several bundles whose vectors take
-/// short turns, and each turn prefetches a little of every bundle.
-template <Format F, Storage S, std::size_t Tokens>
-void multiply_codes_fused(const MicroPanel& columns, const std::byte* /*panel*/,
-                          const std::byte* const* tokens, float* sums) {
-  const MicroPanel source = columns;
-  const auto x = read<std::array<const std::byte*, Tokens>>(tokens);
-  const Range all{0, source.cols / layout_of<F>.weights};
-  constexpr std::size_t bytes = stored_layout<F, S>.bytes;
-  constexpr std::size_t turn = (std::max)(std::size_t{1}, (Tokens == 1 ? 72 : 144) / bytes);
-  constexpr std::size_t turn_bytes = turn * bytes * bundle_rows;
-  std::uintptr_t ahead = reinterpret_cast<std::uintptr_t>(source.first_row) + source.lookahead +
-                         source.first_col / layout_of<F>.weights * bytes * bundle_rows +
-                         (prefetches_by_strip<F, S> ? turn_bytes : turn_bytes / 2);
-  StripPrefetcher<F, S> prefetcher(source, ahead);
-  if constexpr (S == Storage::plain) {
-    (multiply_blocks<F, S, Tokens>)(source, 0, all, prefetcher, x.data(), sums);
-  } else {
-    constexpr std::size_t share = turn * bytes * lanes / bundle_streams;
-    for (std::size_t first = 0; first < all.end; first += turn) {
-      for (std::size_t row = 0; row < source.rows * bundle_rows; row += lanes, ahead += share) {
-        if constexpr (!prefetches_by_strip<F, S>) {
-          BITMILL_UNROLL
-          for (std::size_t i = 0; i < bundle_streams; ++i)
-            prefetch<share>(ahead + i * source.row_distance);
-        }
-        (multiply_blocks<F, S, Tokens>)(source, row, all.piece(first, turn), prefetcher, x.data(),
-                                        sums + row);
-      }
+struct CodeSums {
+  static BITMILL_INLINE void multiply(const MicroPanel& source, std::size_t first_row, Range blocks,
+                                      StripPrefetcher<F, S>& prefetcher,
+                                      const std::byte* const* tokens, float* sums) {
+    const BlockReader<F, S> reader(source, first_row);
+    const Saver<F, S> saver(source, first_row);
+    Floats row_sums[Tokens];
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) row_sums[t] = load_floats(sums + t * fused_rows(S));
+    for (std::size_t block = blocks.begin; block < blocks.end; ++block) {
+      if constexpr (S == Storage::plain && !prefetches_by_strip<F, S>) reader.prefetch_for(block);
+      MultiplyingSink<F, S, Tokens> sink(reader, saver, prefetcher, block, tokens, row_sums);
+      reader.decode(block, sink);
+      sink.finish();
+      if (sink.wanted != 0) [[unlikely]]
+        saver.save(block, sink);
     }
+    BITMILL_UNROLL
+    for (std::size_t t = 0; t < Tokens; ++t) store_floats(sums + t * fused_rows(S), row_sums[t]);
   }
-}
+};

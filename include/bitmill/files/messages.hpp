@@ -1,14 +1,21 @@
-// The pieces of the reader's error messages, which must be safe to print whatever a file holds.
+// The pieces of the readers' error messages, which must be safe to print whatever a file holds.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "bitmill/core/status.hpp"
 
-namespace bitmill::detail::gguf {
+namespace bitmill::detail {
+
+using Bytes = std::span<const std::byte>;
+
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 enum class NonAscii { escape, keep };
 
@@ -58,4 +65,4 @@ Status within(const Status& failure, const Parts&... place) {
   return error(failure.code(), place..., ": ", failure.message());
 }
 
-}  // namespace bitmill::detail::gguf
+}  // namespace bitmill::detail

@@ -1,4 +1,4 @@
-// A whole file, mapped read-only or read into memory: all that the reader asks of the operating
+// A whole file, mapped read-only or read into memory: all that the readers ask of the operating
 // system.
 #pragma once
 
@@ -25,9 +25,9 @@
 #include "bitmill/core/buffer.hpp"
 #include "bitmill/core/status.hpp"
 #include "bitmill/core/windows.hpp"
-#include "bitmill/gguf/messages.hpp"
+#include "bitmill/files/messages.hpp"
 
-namespace bitmill::detail::gguf {
+namespace bitmill::detail {
 
 using MappedBytes = std::span<std::byte>;
 
@@ -86,6 +86,9 @@ inline Result<MappedBytes> map_file(FileHandle file, std::size_t size) {
 
 inline void unmap_file(MappedBytes bytes) { ::UnmapViewOfFile(bytes.data()); }
 
+/// Windows takes pages from the working set when it is told to unlock ones that are not locked.
+inline void drop_pages(void* start, std::size_t size) { ::VirtualUnlock(start, size); }
+
 /// Unlike path::u8string, this does not throw on an unpaired surrogate.
 inline std::string to_utf8(const std::filesystem::path& path) {
   const std::wstring& wide = path.native();
@@ -133,6 +136,8 @@ inline Result<MappedBytes> map_file(FileHandle file, std::size_t size) {
 
 inline void unmap_file(MappedBytes bytes) { ::munmap(bytes.data(), bytes.size()); }
 
+inline void drop_pages(void* start, std::size_t size) { ::madvise(start, size, MADV_DONTNEED); }
+
 inline std::string to_utf8(const std::filesystem::path& path) { return path.native(); }
 
 #endif
@@ -153,7 +158,7 @@ class FileBytes {
     std::error_code cause;
     const std::filesystem::file_status kind = std::filesystem::status(path, cause);
     if (cause) return os_failure("open", cause);
-    if (is_directory(kind)) return invalid_file("this is a directory, not a GGUF file");
+    if (is_directory(kind)) return invalid_file("this is a directory, not a file");
     if (!is_regular_file(kind)) return invalid_file("only a regular file can be opened");
 
     const Result<FileHandle> file = open_handle(path);
@@ -170,6 +175,16 @@ class FileBytes {
 
   /// Empty for a mapping, which cannot be written.
   std::span<std::byte> copied_bytes() { return {copy_.data(), copy_.size()}; }
+
+  /// If `part` lies in the mapping, its pages no longer count as the process's until they are read.
+  void release(Bytes part) const {
+    constexpr std::size_t unit = 65536;  // whole pages on every system
+    const std::size_t from = reinterpret_cast<std::uintptr_t>(part.data()) -
+                             reinterpret_cast<std::uintptr_t>(mapping_.get());
+    if (!mapping_ || from >= bytes().size()) return;
+    const std::size_t begin = from / unit * unit;
+    drop_pages(mapping_.get() + begin, from + part.size() - begin);
+  }
 
  private:
   struct Unmap {
@@ -216,4 +231,4 @@ class FileBytes {
   Buffer copy_;
 };
 
-}  // namespace bitmill::detail::gguf
+}  // namespace bitmill::detail
