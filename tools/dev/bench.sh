@@ -4,6 +4,7 @@ bench() {
   local which=formats
   [[ ${1:--} == -* ]] || { which=$1 && shift; }
   [[ $which != onnx ]] || { compare_onnx; return; }
+  [[ $which != torch ]] || { compare_torch "$@"; return; }
   local results=$root/build/bench/$which
   need libbenchmark-dev
   [[ $which != narrow ]] || need libopenblas-dev
@@ -22,4 +23,13 @@ compare_onnx() {
   local library
   library=$(native_c_library onnx Q4_0)
   "$root/build/venv/bin/python" "$root/tools/compare_onnx.py" "$library"
+}
+
+# In an environment of its own, with the PyTorch that pip gives users.
+compare_torch() {
+  need python3-venv python3-dev
+  local env=$root/build/torch
+  python3 -m venv "$env"
+  "$env/bin/pip" install -q "${root}[models]" torchao bitsandbytes -Cbuild-dir="$env/objects"
+  "$env/bin/python" "$root/tools/compare_torch.py" "$@"
 }
