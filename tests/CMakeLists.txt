@@ -60,6 +60,7 @@ bitmill_test(bitmill_tests SHARDED
           cpu/driver/expert_scales_test.cpp cpu/driver/epilogues_test.cpp
           cpu/fork_test.cpp cpu/outliers_test.cpp cpu/tuning_test.cpp cpu/teams_test.cpp
           cpu/bfloat_test.cpp cpu/parallel_for_test.cpp cpu/transform_test.cpp
+          cpu/float_codes_test.cpp
           attention/bits_test.cpp attention/refusals_test.cpp attention/values_test.cpp
           ternary/dispatch_test.cpp ternary/weights_test.cpp
   LIBRARIES bitmill_reference bitmill_support)

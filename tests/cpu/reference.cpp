@@ -82,13 +82,31 @@ float float_dot(const std::vector<float>& w, const float* x) {
 }
 
 /// The definition of the `f32` product with a block format, which is summed in runs.
-float f32_dot(const std::vector<float>& w, const float* x, std::size_t length) {
+float f32_dot(const std::vector<float>& w, const float* x) {
   float sum = 0;
-  for (std::size_t first = 0; first < w.size(); first += length) {
+  for (std::size_t first = 0; first < w.size(); first += 64) {
     float run = 0;
-    for (std::size_t k = first; k < std::min(first + length, w.size()); ++k)
+    for (std::size_t k = first; k < std::min(first + 64, w.size()); ++k)
       run = fused(w[k], x[k], run);
     sum += run;
+  }
+  return sum;
+}
+
+/// The definition of the product with FP8 or NF4, whose runs have one scale.
+float float_code_dot(Format format, const std::vector<Block>& row, const float* x) {
+  const std::size_t length = format_info(format)->block_weights, cols = row.size() * length;
+  float sum = 0;
+  for (std::size_t first = 0; first < cols; first += 64) {
+    for (const std::size_t start : {first, first + 1}) {
+      float half = 0;
+      for (std::size_t k = start; k < std::min(first + 64, cols); k += 2) {
+        const auto code = static_cast<std::uint8_t>(row[k / length].codes[k % length]);
+        half = fused(format == Format::NF4 ? detail::nf4_levels[code] : detail::e4m3_to_float(code),
+                     x[k], half);
+      }
+      sum = fused(half, row[first / length].scale, sum);
+    }
   }
   return sum;
 }
@@ -158,9 +176,10 @@ std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
                               Activations activations) {
   const FormatInfo info = *format_info(w.format);
   const bool rounded = activations != Activations::f32 && info.rounds_x;
-  const auto unrounded_dot = [&](const std::vector<float>& weights, const float* token) {
+  const auto unrounded_dot = [&](const std::vector<Block>& row, const std::vector<float>& weights,
+                                 const float* token) {
     if (info.block_weights == 1) return float_dot(weights, token);
-    return f32_dot(weights, token, info.rounds_x ? 64 : info.block_weights);
+    return info.rounds_x ? f32_dot(weights, token) : float_code_dot(w.format, row, token);
   };
   const bool splits = rounded && activations != Activations::int8;
   std::vector<support::SplitBlock> parts(x.rows);
@@ -186,7 +205,7 @@ std::vector<Element> multiply(MatrixView<const float> x, const WeightsView& w,
       const float* rest = splits ? parts[m].rest.data() : token;
       const Element unscaled = bounds(row, token, rounded ? rest : nullptr);
       y[m * w.rows + n] = {(rounded ? int8_dot(row, weights, rest, parts[m].outliers)
-                                    : unrounded_dot(weights, token)) *
+                                    : unrounded_dot(row, weights, token)) *
                                w.scale,
                            unscaled.exact * w.scale, unscaled.magnitude * std::abs(w.scale),
                            unscaled.rounding * std::abs(w.scale)};

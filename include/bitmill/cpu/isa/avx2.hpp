@@ -119,11 +119,6 @@ BITMILL_INLINE Floats operator*(Floats a, Floats b) { return {_mm256_mul_ps(a.v,
 BITMILL_INLINE Floats operator/(Floats a, Floats b) { return {_mm256_div_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats larger(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)}; }
 BITMILL_INLINE Floats fma(Floats a, Floats b, Floats c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
-BITMILL_INLINE Floats pick_float(const std::array<float, 16>& table, Words index) {
-  return {_mm256_blendv_ps(_mm256_permutevar8x32_ps(_mm256_loadu_ps(table.data()), index.v),
-                           _mm256_permutevar8x32_ps(_mm256_loadu_ps(table.data() + 8), index.v),
-                           _mm256_castsi256_ps((index << 28).v))};
-}
 BITMILL_INLINE Floats to_floats(Words a) { return {_mm256_cvtepi32_ps(a.v)}; }
 BITMILL_INLINE Floats as_floats(Words a) { return {_mm256_castsi256_ps(a.v)}; }
 BITMILL_INLINE Words as_words(Floats a) { return {_mm256_castps_si256(a.v)}; }
@@ -289,6 +284,7 @@ BITMILL_INLINE Floats code_to_trit(Words a) {
 BITMILL_INLINE Words to_ints(Floats a) { return {_mm256_cvttps_epi32(a.v)}; }
 
 // clang-format off
+#include "bitmill/cpu/isa/avx2_float_codes.inl"
 #include "bitmill/cpu/isa/x86_byte_sums.inl"
 #include "bitmill/cpu/kernels/kernels.inl"
 #include "bitmill/cpu/kernels/int8/pair_dots.inl"

@@ -37,7 +37,7 @@
 template <Format F, Storage S, std::size_t... T>
 constexpr BlockKernel make_dequantizing_kernel(std::index_sequence<T...>) {
   return {.storage = S,
-          .from_panel = {panel_rows, {T...}, {multiply_columns<T, column_run>...}},
+          .from_panel = {panel_rows, {T...}, {multiply_columns<T>...}},
           .decode = decode_columns<F, S>,
           .kc = column_panel_cols,
           .panel_bytes = column_panel_cols * sizeof(Column),

@@ -56,26 +56,30 @@ void decode_columns(const MicroPanel& source, std::byte* panel) {
   }
 }
 
-template <std::size_t Tokens, std::size_t Run>
+/// Sums from zero the products of every `Step`-th of some columns. `w` is the first of them.
+template <std::size_t Tokens, std::size_t Step>
+BITMILL_INLINE void sum_columns(const Column* w, const std::byte* const* tokens, Range cols,
+                                Floats* tile) {
+  BITMILL_UNROLL
+  for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) tile[i] = splat(0.0F);
+  for (std::size_t k = cols.begin; k < cols.end; k += Step) {
+    BITMILL_UNROLL
+    for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
+      const float x = read<float>(tokens[i / panel_vectors] + k * sizeof(float));
+      tile[i] = fma(w[k - cols.begin].vectors[i % panel_vectors], splat(x), tile[i]);
+    }
+  }
+  BITMILL_FORGET_MEMORY();
+}
+
+template <std::size_t Tokens>
 void multiply_columns(const MicroPanel& source, const std::byte* panel,
                       const std::byte* const* tokens, float* sums) {
-  const std::size_t cols = source.cols;
+  const Range all{0, source.cols};
   const auto* w = reinterpret_cast<const Column*>(panel);
-  for (std::size_t first = 0; first < cols; first += Run) {
+  for (std::size_t first = 0; first < all.end; first += column_run) {
     Floats tile[Tokens * panel_vectors];
-    BITMILL_UNROLL
-    for (Floats& sum : tile) sum = splat(0.0F);
-
-    const std::size_t end = (std::min)(first + Run, cols);
-    for (std::size_t k = first; k < end; ++k) {
-      BITMILL_UNROLL
-      for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
-        const float x = read<float>(tokens[i / panel_vectors] + k * sizeof(float));
-        tile[i] = fma(w[k].vectors[i % panel_vectors], splat(x), tile[i]);
-      }
-    }
-
-    BITMILL_FORGET_MEMORY();
+    sum_columns<Tokens, 1>(w + first, tokens, all.piece(first, column_run), tile);
     BITMILL_UNROLL
     for (std::size_t i = 0; i < Tokens * panel_vectors; ++i) {
       store_floats(sums + i * lanes, load_floats(sums + i * lanes) + tile[i]);
