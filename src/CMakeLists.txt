@@ -1,6 +1,6 @@
 # bitmill::compiled. Nothing here is built until a target links to it, or BITMILL_COMPILED asks.
 
-set(BITMILL_KERNEL_PARTS 6 CACHE STRING "Into how many files, 1 to 6, the block kernels are divided")
+set(BITMILL_KERNEL_PARTS 8 CACHE STRING "Into how many files, 1 to 8, the block kernels are divided")
 mark_as_advanced(BITMILL_KERNEL_PARTS)
 
 # How every compiled part of the library is built.

@@ -11,13 +11,14 @@ namespace BITMILL_DETAIL {
 
 /// Formats of like blocks share microkernels, so they go together.
 constexpr std::size_t kernel_part_of(Format format) {
-  const std::size_t of_six = visit_format(format, []<Format F>(FormatConstant<F>) -> std::size_t {
+  const std::size_t of_eight = visit_format(format, []<Format F>(FormatConstant<F>) -> std::size_t {
     constexpr Layout layout = layout_of<F>;
+    if (!is_gguf_type(F) && layout.has_integers()) return layout.max_code < 8 ? 6 : 7;
     if (Expandable<F>) return layout.group == 32 ? 0 : 1;
     if (layout.weights == 256) return layout.offset || layout.group == 32 ? 2 : 3;
     return layout.weights == 32 ? 4 : 5;
   });
-  return of_six % BITMILL_KERNEL_PARTS;
+  return of_eight % BITMILL_KERNEL_PARTS;
 }
 
 constexpr FormatSet formats_of_part(std::size_t part) {

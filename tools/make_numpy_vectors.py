@@ -38,7 +38,7 @@ def number(data: Bytes, dtype: str) -> float:
 def plane(data: Bytes, width: int) -> NDArray[np.int64]:
     """Each four bytes hold runs of four codes, the first run in their lowest bits."""
     shifts = np.arange(0, 8, width).reshape(-1, 1)
-    return (data.astype(np.int64).reshape(-1, 1, 4) >> shifts).ravel() & (2**width - 1)
+    return (data.astype(np.int64).reshape(-1, 1, 4) >> shifts).ravel() & ((1 << width) - 1)
 
 
 def affine(bits: int, block: Bytes) -> Doubles:

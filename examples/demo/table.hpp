@@ -58,7 +58,7 @@ class Table {
     out << std::setprecision(1);
     out << "  " << std::left << std::setw(7) << format;
     out << "  " << std::right << std::setw(18) << shape;
-    out << "  " << std::left << std::setw(23) << kernel;
+    out << "  " << std::left << std::setw(30) << kernel;
     out << "  " << std::right << std::setw(7) << std::scientific << error;
     out << "  " << std::setw(7) << std::fixed << speed;
     return out.str();

@@ -34,8 +34,8 @@ struct CheckpointOptions {
 /// One tensor of the unquantized model, seen as `experts` matrices of `rows` by `cols`.
 struct CheckpointTensor {
   std::string_view name;  ///< Any UTF-8 at all: escape it before you print it.
-  std::size_t rows =
-      0;  ///< 1 for a vector. The three sizes are 0 for a layer that is not supported.
+  /// 1 for a vector. The three sizes are 0 for a layer that is not supported.
+  std::size_t rows = 0;
   std::size_t cols = 0;
   std::size_t experts = 0;
   bool supported = false;  ///< If not, Checkpoint::weights says why.
@@ -110,8 +110,7 @@ class Checkpoint {
     return detail::or_out_of_memory([&] { return convert(name); });
   }
 
-  /// A matrix, a vector as one row, or one expert. The Checkpoint keeps what it has loaded for
-  /// this.
+  /// A matrix, a vector as one row, or one expert. The Checkpoint keeps what this loads.
   Result<WeightsView> weights(std::string_view name, std::size_t expert = 0) const& {
     const auto loaded = kept(name);
     return loaded.ok() ? loaded->expert(expert) : loaded.status();
@@ -122,6 +121,13 @@ class Checkpoint {
     const auto loaded = kept(name);
     if (!loaded.ok()) return loaded.status();
     return loaded->view();
+  }
+
+  /// As GgufFile::release. Only plain tensors need it, since load() does it for the others.
+  void release(std::string_view name) const {
+    const auto found = state_->catalog.find(name);
+    if (found == state_->catalog.end()) return;
+    for (const auto* part : found->second.parts) folder_->release(*part);
   }
 
   /// config.json. Where Python has written Infinity or NaN, it has null.

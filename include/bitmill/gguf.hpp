@@ -60,6 +60,14 @@ class GgufFile {
   /// All the experts of a tensor, one after another in its rows, as matmul_experts takes them.
   BITMILL_ENTRY Result<WeightsView> stacked_weights(std::string_view name) const&;
 
+  /// Gives a mapped tensor's pages back to the system, as when it has been packed. Its views stay
+  /// valid, and would read the file again. An unknown name does nothing.
+  void release(std::string_view name) const {
+    const auto found = tensor(name);
+    if (!found.ok()) return;
+    for (const detail::gguf::Shard& shard : shards_) shard.file.release(found->bytes);
+  }
+
   /// Every key with its value, in the order of the header. A split model has its first shard's.
   std::span<const GgufKeyValue> metadata() const& { return metadata_.entries(); }
 

@@ -24,7 +24,7 @@ TEST_F(Settings, ThatAreNotSupportedAreRefusedByName) {
       {"gptq_4", {{"checkpoint_format", nullptr}, {"format", "gptq_p"}}, "gptq_p"},
       {"gptq_4", {{"is_marlin_format", true}}, "is_marlin_format"},
       {"gptq_4", {{"bits", 5}}, "bits is '5'"},
-      {"gptq_4", {{"group_size", "32"}}, "group_size"},
+      {"gptq_4", {{"group_size", "32"}}, "group_size is the text '32'"},
       {"awq", {{"version", "gemv"}}, "gemv"},
       {"awq", {{"bits", 8}}, "bits is '8'"},
       {"packed_4", {{"format", "marlin-24"}}, "marlin-24"},

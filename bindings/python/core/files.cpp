@@ -72,6 +72,8 @@ nb::class_<File<Reader>> add_reader(nb::module_& module, const char* name) {
       .def("load",
            static_cast<Loaded (*)(const Own&, std::string_view, std::optional<std::size_t>)>(load),
            WithoutGil())
+      .def("release",
+           [](const Own& file, std::string_view tensor) { file.reader->release(tensor); })
       .def("tensors", [](const Own& file) {
         nb::list all;
         for (const auto& tensor : file.reader->tensors())

@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import pickle
 import signal
+import sys
 import threading
 from pathlib import Path
 
@@ -98,6 +99,29 @@ def test_a_gguf_file_gives_weights_that_outlive_it(repository, normal):
         ):
             assert np.array_equal(bitmill.matmul(x, same), y), w
         assert np.array_equal(w.packed().rows([[5], [0]]), w.dequantize()[[[5], [0]]])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+@pytest.mark.parametrize(
+    ("model", "file", "name"),
+    [
+        ("examples/sample.gguf", "", "sample.F16"),
+        ("tests/data/tiny_llama", "model.safetensors", "model.embed_tokens.weight"),
+    ],
+)
+def test_packed_weights_give_back_the_pages_of_their_file(repository, model, file, name):
+    def resident():
+        after = Path("/proc/self/smaps").read_text().split(f"{repository / model / file}\n")[1:]
+        return sum(int(part.split("Rss:")[1].split()[0]) for part in after)
+
+    opened = bitmill.open(repository / model)
+    in_place = opened.weights(name)
+    values = in_place.dequantize()
+    before = resident()
+    packed = opened.weights(name, packed=True)
+    assert resident() < before
+    assert (packed.dequantize() == values).all()
+    assert (in_place.dequantize() == values).all()
 
 
 def test_a_folder_gives_the_values_of_its_maker(repository):

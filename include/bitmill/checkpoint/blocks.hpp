@@ -18,8 +18,7 @@ struct Converted {
   WeightsView view;
   std::size_t experts = 1;
   Buffer bytes;
-  std::vector<std::int32_t>
-      columns;  ///< The layer's columns by their group, if those are scattered.
+  std::vector<std::int32_t> columns;  ///< Sorted by their group, if the groups are scattered.
   std::vector<float> expert_scales;
 };
 

@@ -63,9 +63,10 @@ class Json {
     return value_->get<double>();
   }
 
-  /// For a message.
+  /// For a message, in which a number in quotation marks must not pass for a number.
   std::string shown() const {
     if (value_ == nullptr) return "nothing";
+    if (text().find_first_of("-0123456789") == 0) return std::string("the text ") + quote(text());
     return quote(value_->is_string() ? std::string(text()) : value_->dump());
   }
 

@@ -48,15 +48,19 @@ class Model:
             return self._file.metadata()
         return dict(json.loads(self._file.config()))
 
-    def weights(self, name: str, expert: int | None = None) -> Weights:
+    def weights(self, name: str, expert: int | None = None, *, packed: bool = False) -> Weights:
         """A matrix, a vector as one row, all the experts of a tensor, or one of them.
 
-        They are read from the file in place where their format allows it. In a folder, a `*` in
-        the name stands for the numbers of experts that are stored one by one.
+        They are read from the file in place where their format allows it. With `packed` they are
+        `Weights.packed`, and the file's pages go back to the system. In a folder, a `*` in the name
+        stands for the numbers of experts that are stored one by one.
         """
         if expert is not None and expert < 0:
             raise ValueError(f"there is no expert {expert}")
         matrix, experts = self._file.load(name, expert)
+        if packed:
+            matrix = matrix.packed()
+            self._file.release(name)
         _, rows, cols, _ = matrix.describe()
         return Weights(matrix, (experts, rows // experts, cols) if experts > 1 else (rows, cols))
 

@@ -1,9 +1,10 @@
 // GPTQ and AWQ, which store a layer transposed:
 //
-//               qweight                          qzeros [groups, N * bits / 32]    scales [groups,
-//               N]
-//     GPTQ      [K * bits / 32, N], down         a stream along each row, in version 1 less one
-//     AWQ       [K, N / 8], along each row       the same. Both have AWQ's order within a word.
+//             qweight                              qzeros [groups, N * bits / 32]
+//     GPTQ    [K * bits / 32, N], down a column    a stream along each row, in version 1 less one
+//     AWQ     [K, N / 8], along a row              the same. Both have AWQ's order within a word.
+//
+// The scales are [groups, N].
 #pragma once
 
 #include <cstddef>

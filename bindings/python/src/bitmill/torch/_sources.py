@@ -32,7 +32,7 @@ class Folder:
 
     def weights(self, stored: str) -> Weights:
         self.unused.discard(stored)
-        return self.file.weights(stored).packed()
+        return self.file.weights(stored, packed=True)
 
     def values(self, stored: str) -> torch.Tensor:
         self.unused.discard(stored)
