@@ -8,7 +8,7 @@ under_qemu() {
     AtEveryBatchSize RaggedEdges KeepOutliers; do
     filter+=":*$name*_$2"
   done
-  filter+=":Bfloat*/$2:Projections.InMixed*/$2:Projections.TakeAndGive*/$2:Tasks.GiveEachVisit*/$2"
+  filter+=":FloatCodes.*/$2:*AreTheSameOnEveryTuned*/$2:Bfloat*/$2:Projections.InMixed*/$2:Projections.TakeAndGive*/$2:Tasks.GiveEachVisit*/$2"
   echo "dev: $2 on qemu's $1"
   BITMILL_EMULATED_ISA=$2 qemu-aarch64 -cpu "$1" build/arm/tests/bitmill_tests --gtest_brief=1 \
     --gtest_filter="$filter"
