@@ -37,7 +37,7 @@ endif()
 list(JOIN modules ":" modules)
 target_compile_definitions(bitmill_peers PRIVATE PEER_MODULES="${modules}")
 
-foreach(name formats chain batches scaling ternary dispatch attention)
+foreach(name formats checkpoints chain batches scaling ternary dispatch attention)
   add_executable(bitmill_bench_${name} ${name}_bench.cpp)
   target_link_libraries(bitmill_bench_${name} PRIVATE bitmill_peers)
 endforeach()

@@ -1,5 +1,5 @@
-// Every format at several batch sizes, in place and packed, in turn with every peer and with the
-// host's limits. docs/benchmarks.md gives the method.
+// Every GGUF format at several batch sizes, in place and packed, in turn with every peer and with
+// the host's limits. docs/benchmarks.md gives the method.
 
 #include <benchmark/benchmark.h>
 
@@ -122,6 +122,7 @@ int main(int argc, char** argv) {
   if (!peers) return 1;
 
   for (const bitmill::FormatInfo& info : bitmill::formats()) {
+    if (!is_gguf_type(info.format)) continue;  // checkpoints_bench.cpp has those
     for (const std::size_t m : {1U, 8U, 512U}) {
       add_rounds(std::string(info.name) + "/M=" + std::to_string(m),
                  [&, m](benchmark::State& state) { measure(state, field_for(info, *peers), m); });

@@ -15,6 +15,7 @@ import time
 import timeit
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import torch
 import transformers
@@ -23,6 +24,7 @@ from torch import nn
 import bitmill
 
 WIDTH, DEPTH = 4096, 12
+FROM_GGUF = "bitmill, from a file in Q4_K_M"
 Swap = Callable[[nn.Module], nn.Module]
 
 
@@ -123,7 +125,9 @@ def compare_calls() -> None:
 
 
 def generate(folder: str, how: str) -> None:
-    if how.startswith("bitmill"):
+    if how == FROM_GGUF:
+        model = bitmill.torch.load(folder, filename="wide-Q4_K_M.gguf")
+    elif how.startswith("bitmill"):
         model = SWAPS[how](bitmill.torch.load(folder))
     else:
         name, _, dtype = how.rpartition(", ")
@@ -163,11 +167,14 @@ def compare_generation() -> None:
     with tempfile.TemporaryDirectory() as folder:
         child = [sys.executable, __file__, "generate", "--child", folder]
         subprocess.run([*child, "write"], check=True)
+        writer = Path(__file__).with_name("make_llama.py")
+        subprocess.run([sys.executable, writer, "wide", "--output", folder], check=True)
         print(
             "| | prompt, tokens/s | generation, tokens/s | peak, GiB |\n|---|--:|--:|--:|",
             flush=True,
         )
         for how in (
+            FROM_GGUF,
             "bitmill Q4_K",
             "bitmill Q8_0",
             "floats, float32",

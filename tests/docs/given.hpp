@@ -2,6 +2,7 @@
 #pragma once
 
 #include <bitmill/attention.hpp>
+#include <bitmill/checkpoint.hpp>
 #include <bitmill/cuda.hpp>
 #include <bitmill/eigen.hpp>
 #include <bitmill/gguf.hpp>
@@ -36,6 +37,12 @@ void barrier();
 namespace rounding_md {
 using namespace api_md;
 }  // namespace rounding_md
+
+namespace checkpoints_md {
+using namespace bitmill;
+extern Context context;
+extern const Checkpoint model;
+}  // namespace checkpoints_md
 
 namespace cuda_md {
 using namespace bitmill;

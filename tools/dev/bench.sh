@@ -14,7 +14,7 @@ bench() {
   "$root/build/bench/bench/bitmill_bench_$which" --benchmark_out="$results.json" "$@"
   [[ $which == formats || $which == ternary ]] || return 0
   "$root/build/venv/bin/python" "$root/tools/report.py" "$which" "$results.json" "$results.svg" \
-    --without Q2_0 NVFP4 | tee "$results.md"
+    --without Q2_0 NVFP4 F8_E4M3 | tee "$results.md"
   echo "dev: wrote $results.json, .md and .svg"
 }
 
