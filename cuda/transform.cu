@@ -52,14 +52,14 @@ __global__ void __launch_bounds__(transform_threads) transform_kernel(const Tran
 
 Status transform_input(const Queue& queue, const InputTransform& transform, const Input& x,
                        float* to) {
-  const auto run = static_cast<unsigned>(std::max<std::size_t>(transform.hadamard, 1));
-  const unsigned piece = std::max(run, 2 * transform_threads);
+  const auto length = static_cast<unsigned>(std::max<std::size_t>(transform.hadamard, 1));
+  const unsigned piece = std::max(length, 2 * transform_threads);
   const gpu::Grid grid{static_cast<unsigned>(x.rows),
                        static_cast<unsigned>(ceil_div(x.cols, piece))};
   const Output source{const_cast<std::byte*>(x.data), x.rows, x.cols, x.stride, x.element};
   return queue.launch(transform_kernel, {grid, transform_threads, piece * sizeof(float)},
-                      TransformArgs{source, transform.columns.data(), run, piece,
-                                    1 / std::sqrt(static_cast<float>(run)), to});
+                      TransformArgs{source, transform.columns.data(), length, piece,
+                                    1 / std::sqrt(static_cast<float>(length)), to});
 }
 
 void load_transform(KernelLoader& loader) { loader.load(transform_kernel); }

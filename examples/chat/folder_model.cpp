@@ -13,9 +13,9 @@ using namespace bitmill;
 using nlohmann::json;
 
 /// Takes tensors from a folder, and notices those that nobody asked for.
-class Loader {
+class FolderLoader {
  public:
-  Loader(Context& context, const Checkpoint& checkpoint)
+  FolderLoader(Context& context, const Checkpoint& checkpoint)
       : context_(context), checkpoint_(checkpoint) {}
 
   bool has(const std::string& name) const { return checkpoint_.tensor(name + ".weight").ok(); }
@@ -96,7 +96,7 @@ Model load_folder(Context& context, const std::filesystem::path& path) {
   if (config.value("hidden_act", "silu") != "silu")
     throw std::runtime_error("this example has only SiLU");
 
-  Loader load(context, checkpoint);
+  FolderLoader load(context, checkpoint);
   Model model;
   model.embedding = load.matrix("model.embed_tokens");
   model.output = load.has("lm_head") ? load.matrix("lm_head") : model.embedding;

@@ -11,9 +11,9 @@ namespace {
 using namespace bitmill;
 
 /// Takes tensors from a file, and notices those that nobody asked for.
-class Loader {
+class GgufLoader {
  public:
-  Loader(Context& context, const GgufFile& file) : context_(context), file_(file) {}
+  GgufLoader(Context& context, const GgufFile& file) : context_(context), file_(file) {}
 
   bool has(const std::string& name) const { return file_.tensor(name + ".weight").ok(); }
 
@@ -59,7 +59,7 @@ Model load_gguf(Context& context, const std::filesystem::path& path) {
   if (get_or<std::string_view>(file, "llama.rope.scaling.type", "none") != "none")
     throw std::runtime_error("this example has no llama.rope.scaling.type");
 
-  Loader load(context, file);
+  GgufLoader load(context, file);
   Model model;
   model.embedding = load.matrix("token_embd");
   model.output = load.has("output") ? load.matrix("output") : model.embedding;

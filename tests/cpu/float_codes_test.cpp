@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "bitmill/bitmill.hpp"
+#include "bitmill/formats/float_codes.hpp"
 #include "support/compiled_formats.hpp"
 #include "support/test_helpers.hpp"
 
