@@ -139,7 +139,7 @@ Limit memory_limit() {
                                read_pass<16>(memory, 0), read_pass<16>(memory, 512)},
            turn = std::size_t{0}]() mutable { return passes[turn++ % passes.size()](); },
           read_items * read_item};
-}
+}  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): std::function frees what it holds
 
 Limit integer_limit(Isa isa) { return peak(peak_loop<false>(isa)); }
 Limit float_limit(Isa isa) { return peak(peak_loop<true>(isa)); }

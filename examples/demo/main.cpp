@@ -86,6 +86,7 @@ Status run(const Options& options) {
 }  // namespace
 }  // namespace demo
 
+// NOLINTNEXTLINE(bugprone-exception-escape): Checkpoint checks its JSON before anything could throw
 int main(int argc, char** argv) {
   const auto options = demo::parse({argv + 1, argv + argc});
   const bitmill::Status status = options.ok() ? demo::run(*options) : options.status();

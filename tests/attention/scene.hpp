@@ -99,10 +99,10 @@ struct Scene : Shape {
         score *= a.scale.value_or(1 / std::sqrt(static_cast<float>(key_width)));
         if (a.soft_cap != 0) score = a.soft_cap * std::tanh(score / a.soft_cap);
         if (!mask.empty()) score += mask[token * keys + key];
-        if (a.causal && (key > own || (a.window != 0 && own - key >= a.window))) score = hidden;
+        if (a.causal && (key > own || (a.window != 0 && own - key >= a.window))) score = -HUGE_VAL;
         largest = std::max(largest, scores[key] = score);
       }
-      if (largest == hidden) continue;
+      if (largest == -HUGE_VAL) continue;
       double total = std::exp(sink - largest);
       for (double& score : scores) total += score = std::exp(score - largest);
       double* const sums = &out[query * value_width];

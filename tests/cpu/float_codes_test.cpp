@@ -13,7 +13,7 @@ namespace bitmill::support::float_codes_test {
 namespace {
 
 float e4m3(std::size_t code) {
-  const int exponent = code >> 3 & 15, fraction = code & 7;
+  const int exponent = static_cast<int>(code >> 3 & 15), fraction = static_cast<int>(code & 7);
   if (exponent == 15 && fraction == 7) return NAN;
   const double size =
       exponent == 0 ? std::ldexp(fraction, -9) : std::ldexp(8 + fraction, exponent - 10);

@@ -17,6 +17,7 @@ namespace bitmill::detail::checkpoint {
 
 inline constexpr std::size_t max_tensors = std::size_t{1} << 20;  ///< Over all shards.
 
+// NOLINTNEXTLINE(bugprone-exception-escape): a null JSON value throws nothing as it is made
 struct Folder {
   nlohmann::json config;
   nlohmann::json quantization;  ///< Null if there is none.
@@ -120,7 +121,7 @@ struct Folder {
           name.find_first_of(std::string_view("/\\:\0", 4)) != std::string::npos)
         return invalid_file(place, ": ", Json(item.value()).shown(), " is no name of a file");
       if (opened.insert(name).second) {
-        const Status status = add_shard(path / std::u8string(name.begin(), name.end()), access);
+        Status status = add_shard(path / std::u8string(name.begin(), name.end()), access);
         if (!status.ok()) return status;
       }
       if (!tensors.contains(item.key()))
