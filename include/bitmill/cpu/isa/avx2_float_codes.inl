@@ -1,5 +1,5 @@
-// FP8 and NF4 as floats, whose bytes are looked up one by one and then interleaved. On AMD, any
-// operation that crosses the halves of a vector would cost four times as much as such a lookup.
+// FP8 and NF4 as floats, whose bytes are looked up one by one and then interleaved. Nothing
+// crosses the halves of a vector, because that is slow on AMD.
 
 /// Byte `index` of the word that `word_of` gives for each of 16 nibbles.
 template <class WordOf>
