@@ -5,14 +5,14 @@
 #include <cstdint>
 #include <utility>
 
-#include "bitmill/core/fused.hpp"
+#include "bitmill/core/multiply_add.hpp"
 #include "bitmill/formats/plain_block.hpp"
 #include "support/outlier_rule.hpp"
 
 namespace bitmill::reference {
 namespace {
 
-using detail::fused;
+using detail::multiply_add;
 
 float largest_magnitude(const float* x, std::size_t count) {
   float largest = 0;
@@ -40,17 +40,18 @@ float int8_dot(const std::vector<Block>& row, const std::vector<float>& weights,
           (w.float_group != 0 ? 1 : static_cast<int>(w.group_scales[k])) * w.codes[k] * code;
       minimums += w.group_minimums[k] * code;
       if (w.float_group != 0 && (k + 1) % w.float_group == 0)
-        groups = fused(static_cast<float>(std::exchange(products, 0)), w.group_scales[k], groups);
+        groups =
+            multiply_add(static_cast<float>(std::exchange(products, 0)), w.group_scales[k], groups);
     }
 
     float block = (w.float_group != 0 ? groups : static_cast<float>(products)) * w.scale;
-    if (w.has_offset) block = fused(static_cast<float>(minimums), w.offset, block);
-    sum = fused(block, empty ? 0 : largest / 127, sum);
+    if (w.has_offset) block = multiply_add(static_cast<float>(minimums), w.offset, block);
+    sum = multiply_add(block, empty ? 0 : largest / 127, sum);
 
     done += w.codes.size();
     if (outliers.empty() || (done % 512 != 0 && done != weights.size())) continue;
     for (std::size_t k = (done - 1) / 512 * 512; k < done; ++k) {
-      if (outliers[k] != 0) sum = fused(weights[k], outliers[k], sum);
+      if (outliers[k] != 0) sum = multiply_add(weights[k], outliers[k], sum);
     }
   }
   return sum;
@@ -62,7 +63,7 @@ float float_dot(const std::vector<float>& w, const float* x) {
   for (std::size_t first = 0; first < w.size(); first += 512) {
     float s[8] = {};
     for (std::size_t k = first; k < std::min(first + 512, w.size()); ++k)
-      s[k % 8] = fused(w[k], x[k], s[k % 8]);
+      s[k % 8] = multiply_add(w[k], x[k], s[k % 8]);
     sum += ((s[0] + s[1]) + (s[2] + s[3])) + ((s[4] + s[5]) + (s[6] + s[7]));
   }
   return sum;
@@ -74,7 +75,7 @@ float f32_dot(const std::vector<float>& w, const float* x) {
   for (std::size_t first = 0; first < w.size(); first += 64) {
     float run = 0;
     for (std::size_t k = first; k < std::min(first + 64, w.size()); ++k)
-      run = fused(w[k], x[k], run);
+      run = multiply_add(w[k], x[k], run);
     sum += run;
   }
   return sum;
@@ -89,10 +90,11 @@ float float_code_dot(Format format, const std::vector<Block>& row, const float* 
       float half = 0;
       for (std::size_t k = start; k < std::min(first + 64, cols); k += 2) {
         const auto code = static_cast<std::uint8_t>(row[k / length].codes[k % length]);
-        half = fused(format == Format::NF4 ? detail::nf4_levels[code] : detail::e4m3_to_float(code),
-                     x[k], half);
+        half = multiply_add(
+            format == Format::NF4 ? detail::nf4_levels[code] : detail::e4m3_to_float(code), x[k],
+            half);
       }
-      sum = fused(half, row[first / length].scale, sum);
+      sum = multiply_add(half, row[first / length].scale, sum);
     }
   }
   return sum;

@@ -63,8 +63,8 @@ inline Status expand_to_floats(const Layer& layer, Converted& out) {
       layer, Format::F32, out, [&](Place at, const std::uint8_t* code, std::byte* to) {
         const float value = value_of(layer.values, *code) -
                             static_cast<float>(layer.zero ? layer.zero(at.row, at.group) : 0);
-        write(to, fused(layer.scale(at.row, at.group), value,
-                        layer.bias ? layer.bias(at.row, at.group) : 0));
+        write(to, multiply_add(layer.scale(at.row, at.group), value,
+                               layer.bias ? layer.bias(at.row, at.group) : 0));
       });
 }
 

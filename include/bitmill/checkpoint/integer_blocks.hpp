@@ -10,7 +10,7 @@
 #include <string>
 
 #include "bitmill/checkpoint/blocks.hpp"
-#include "bitmill/core/fused.hpp"
+#include "bitmill/core/multiply_add.hpp"
 
 namespace bitmill::detail::checkpoint {
 
@@ -61,7 +61,7 @@ inline Status write_float_scales(const Layer& layer, Converted& out) {
                                   taken = layer.bits == 8 ? 128 : zero;
                         const float bias = layer.bias ? layer.bias(at.row, at.group) : 0;
                         write(to, scale);
-                        write(to + 4, fused(scale, static_cast<float>(taken - zero), bias));
+                        write(to + 4, multiply_add(scale, static_cast<float>(taken - zero), bias));
                         write_signed(codes, 32, taken, to + 8);
                       });
 }

@@ -6,7 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "bitmill/core/fused.hpp"
+#include "bitmill/core/multiply_add.hpp"
 #include "bitmill/formats/float_codes.hpp"
 #include "bitmill/formats/registry.hpp"
 
@@ -51,7 +51,8 @@ class PlainBlock {
   float weight(std::size_t k) const {
     if constexpr (layout.codes == Codes::e4m3) return scale() * e4m3_to_float(sink_.code_bytes[k]);
     if constexpr (layout.codes == Codes::nf4) return scale() * nf4_levels[sink_.code_bytes[k]];
-    if constexpr (F == Format::A8_F32) return fused(scale(), static_cast<float>(code(k)), offset());
+    if constexpr (F == Format::A8_F32)
+      return multiply_add(scale(), static_cast<float>(code(k)), offset());
     const float scaled = scale() * static_cast<float>(group_scale(k)) * static_cast<float>(code(k));
     if constexpr (layout.offset) return scaled + offset() * static_cast<float>(group_minimum(k));
     return scaled;

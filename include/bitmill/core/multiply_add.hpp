@@ -8,7 +8,7 @@
 namespace bitmill::detail {
 
 /// a * b + c, rounded once.
-inline float fused(float a, float b, float c) {
+inline float multiply_add(float a, float b, float c) {
 #ifdef __MINGW32__
   // Its std::fma rounds twice. The product is exact as a double, and a sum that is rounded to an
   // odd double then rounds to the right float.
