@@ -42,10 +42,11 @@ struct BlockWorkload {
 /// Over the first `count` matrices.
 template <class Weights>
 Pass pass_over(const std::vector<Weights>& matrices, std::size_t count, Context& context,
-               MatrixView<const float> x, float* y, std::size_t rows = n) {
-  return [&matrices, &context, count, x, y, rows] {
+               MatrixView<const float> x, float* y, std::size_t rows = n,
+               MatmulOptions options = {}) {
+  return [&matrices, &context, count, x, y, rows, options] {
     return std::all_of(matrices.data(), matrices.data() + count, [&](const Weights& w) {
-      return matmul(context, x, w, {y, x.rows, rows}).ok();
+      return matmul(context, x, w, {y, x.rows, rows}, options).ok();
     });
   };
 }

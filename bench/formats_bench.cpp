@@ -55,7 +55,12 @@ void retire_the_slow(std::map<std::string, Contender>& peers, int rounds_done) {
   }
 }
 
-void measure(benchmark::State& state, const Field& field, std::size_t m) {
+bool multiplies_bfloats() {
+  const auto context = Context::create({.threads = 1});
+  return context.ok() && detail::has_bfloat_dots(context->isa());
+}
+
+void measure(benchmark::State& state, const Field& field, std::size_t m, MatmulOptions options) {
   auto context = Context::create({.threads = threads});
   if (!context.ok()) return state.SkipWithError(context.status().message().c_str());
   const BlockWorkload& w = field.ours;
@@ -69,29 +74,39 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
       matmul(*context, {x.data, 1, k}, w.in_place[0], {exact.data(), 1, n}, {Activations::f32});
   if (!unrounded.ok()) return state.SkipWithError(unrounded.message().c_str());
 
-  std::map<std::string, Contender> ours{
-      {"in_place", {pass_over(w.in_place, count, *context, x, y.data())}},
-      {"packed", {pass_over(w.packed, count, *context, x, y.data())}}};
-  if (!w.expanded.empty()) ours["expanded"] = {pass_over(w.expanded, count, *context, x, y.data())};
-  std::map<std::string, Contender> peers;
-  for (const auto& [title, loaded] : field.theirs) peers[title] = {loaded.pass(count, x, y.data())};
+  const auto contender = [&](const auto& matrices, MatrixView<const float> tokens) {
+    return Contender{pass_over(matrices, count, *context, tokens, y.data(), n, options)};
+  };
+  std::map<std::string, Contender> ours{{"in_place", contender(w.in_place, x)},
+                                        {"packed", contender(w.packed, x)}};
+  if (!w.expanded.empty()) ours["expanded"] = contender(w.expanded, x);
+
+  // Where floats can be multiplied as bfloat16, only a peer that rounds as we do is a rival.
+  const bool has_two_ways = !format_info(w.in_place[0].format)->rounds_x && multiplies_bfloats();
+  std::map<std::string, Contender> peers, unlike;
+  for (const auto& [title, loaded] : field.theirs) {
+    const Pass pass = loaded.pass(count, x, y.data());
+    const bool differs =
+        has_two_ways && pass() &&
+        (relative_error(y, exact) > 1e-3) != (options.activations == Activations::bf16);
+    (differs ? unlike["unlike:" + title] : peers[title]) = {pass};
+  }
   static const Limit memory = memory_limit();
   const Limit limit = m == 1 ? memory : integer_limit(context->isa());
   Contender host{limit.pass};
   // A model's own activations have outliers, which cost time. The peers' times depend on no value.
   const auto recorded = support::recorded_states(BITMILL_TEST_DATA, "smollm2", m * k);
-  Contender real{pass_over(w.packed, count, *context, {recorded.data(), m, k}, y.data())};
+  Contender real = contender(w.packed, {recorded.data(), m, k});
 
   std::string failed = "the product of real states, or the host's limit,";
   const auto take_turns = [&](std::map<std::string, Contender>& contenders) {
     return std::all_of(contenders.begin(), contenders.end(), [&](auto& entry) {
-      auto& [title, contender] = entry;
-      if (contender.retired) return true;
+      auto& [title, own] = entry;
+      if (own.retired) return true;
       std::fill(y.begin(), y.end(), 0.0F);
-      const bool ran = contender.take_turn();
+      const bool ran = own.take_turn();
       const double error = relative_error(y, exact);
-      state.counters[title] =
-          2e-9 * static_cast<double>(m * n * k * count) / contender.best_seconds;
+      state.counters[title] = 2e-9 * static_cast<double>(m * n * k * count) / own.best_seconds;
       state.counters["error:" + title] = error;
       const bool right = ran && error < 0.05;
       if (!right) failed = title;
@@ -100,7 +115,8 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
   };
   int rounds_done = 0;
   for ([[maybe_unused]] auto round : state) {
-    if (!take_turns(ours) || !take_turns(peers) || !real.take_turn() || !host.take_turn())
+    if (!take_turns(ours) || !take_turns(peers) || !take_turns(unlike) || !real.take_turn() ||
+        !host.take_turn())
       return state.SkipWithError((failed + " failed or was wrong").c_str());
     retire_the_slow(peers, ++rounds_done);
     state.SetIterationTime(ours["packed"].best_seconds / static_cast<double>(count));
@@ -108,7 +124,7 @@ void measure(benchmark::State& state, const Field& field, std::size_t m) {
   state.counters[m == 1 ? "limit:GB/s" : "limit:GOP/s"] = 1e-9 * limit.amount / host.best_seconds;
   state.counters["states"] = 2e-9 * static_cast<double>(m * n * k * count) / real.best_seconds;
   state.counters["size:bits"] = 8.0 * static_cast<double>(w.in_place[0].bytes.size()) / (n * k);
-  state.SetLabel(which_kernel(*context, m, w.in_place[0])->name());
+  state.SetLabel(which_kernel(*context, m, w.in_place[0], options)->name());
 }
 
 }  // namespace
@@ -121,12 +137,20 @@ int main(int argc, char** argv) {
   const auto peers = load_peers();
   if (!peers) return 1;
 
+  const auto add = [&](const std::string& title, const bitmill::FormatInfo& info,
+                       bitmill::MatmulOptions options) {
+    for (const std::size_t m : {1U, 8U, 512U}) {
+      add_rounds(title + "/M=" + std::to_string(m),
+                 [&peers, info, m, options](benchmark::State& state) {
+                   measure(state, field_for(info, *peers), m, options);
+                 });
+    }
+  };
   for (const bitmill::FormatInfo& info : bitmill::formats()) {
     if (!is_gguf_type(info.format)) continue;  // checkpoints_bench.cpp has those
-    for (const std::size_t m : {1U, 8U, 512U}) {
-      add_rounds(std::string(info.name) + "/M=" + std::to_string(m),
-                 [&, m](benchmark::State& state) { measure(state, field_for(info, *peers), m); });
-    }
+    add(std::string(info.name), info, {});
+    if (info.format == bitmill::Format::BF16 && multiplies_bfloats())
+      add("BF16 rounded", info, {bitmill::Activations::bf16});
   }
   benchmark::RunSpecifiedBenchmarks();
   benchmark::Shutdown();

@@ -135,8 +135,9 @@ Limit memory_limit() {
   std::memset(memory->data(), 1, streamed_bytes);
 
   // Which way is fastest differs between CPUs. The passes alternate, and the best counts.
-  return {[passes = std::array{read_pass<4>(memory, 0), read_pass<4>(memory, 1024),
-                               read_pass<16>(memory, 0), read_pass<16>(memory, 512)},
+  return {[passes = std::array{read_pass<2>(memory, 2048), read_pass<4>(memory, 0),
+                               read_pass<4>(memory, 1024), read_pass<16>(memory, 0),
+                               read_pass<16>(memory, 512)},
            turn = std::size_t{0}]() mutable { return passes[turn++ % passes.size()](); },
           read_items * read_item};
 }  // NOLINT(clang-analyzer-cplusplus.NewDeleteLeaks): std::function frees what it holds

@@ -16,7 +16,8 @@ TEST(Tuning, FollowsTheFamilyAndNotTheWidthOfItsVectors) {
   EXPECT_EQ(name_of(Vendor::amd, 0x17, false), "generic");
   EXPECT_EQ(name_of(Vendor::amd, 0x19, false), "zen3");
   EXPECT_EQ(name_of(Vendor::amd, 0x19, true), "zen4");
-  EXPECT_EQ(name_of(Vendor::amd, 0x1A, true), "zen4");
+  EXPECT_EQ(name_of(Vendor::amd, 0x1A, true), "zen5");
+  EXPECT_EQ(name_of(Vendor::amd, 0x1A, false), "zen3");
   EXPECT_EQ(name_of(Vendor::intel, 6, true), "skylake");
   EXPECT_EQ(detail::tuning_for({Vendor::intel, 6, true, 1280 * kib, true}).name, "icelake");
   EXPECT_EQ(name_of(Vendor::intel, 6, false), "generic");

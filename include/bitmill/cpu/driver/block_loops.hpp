@@ -94,7 +94,8 @@ class BlockLoops {
   void stream(Range tokens, Range rows) {
     while (rows.size() != 0) {
       // Odd, so that the lanes fall in different cache sets where the row length allows it.
-      const std::size_t stretch = (rows.size() / nr_ <= 1) ? 1 : (rows.size() / nr_ - 1) | 1;
+      const std::size_t stretch =
+          cut_.in_order || rows.size() / nr_ <= 1 ? 1 : (rows.size() / nr_ - 1) | 1;
       const Range taken = rows.piece(rows.begin, stretch * nr_);
       for (std::size_t row = taken.begin; row < taken.begin + stretch; ++row) {
         const PanelRows some{row, stretch, (std::min)(nr_, taken.size())};
@@ -161,7 +162,8 @@ class BlockLoops {
             cols.begin,
             cols.size(),
             cut_.lookahead,
-            cut_.early};
+            cut_.early,
+            cut_.in_order};
   }
 
   /// Near enough for prefetching: a block's bytes count as spread evenly over its columns.

@@ -7,8 +7,8 @@ BITMILL_AVX512_WARNINGS_OFF
 BITMILL_TARGET_BEGIN("avx2,fma,f16c,avx512f,avx512bw,avx512dq,avx512vl")
 namespace BITMILL_DETAIL::avx512::bf16 {
 
-inline constexpr std::size_t bfloat_rows = 8;
-using BfloatTiles = std::index_sequence<1, 2, 4, 8, 12>;
+inline constexpr std::size_t bfloat_rows = 16;
+using BfloatTiles = std::index_sequence<1, 2, 4, 6>;
 
 /// Adds two products to each lane.
 BITMILL_INLINE Floats dot_bfloats(Floats sums, Words a, Words b) {
@@ -21,9 +21,9 @@ BITMILL_INLINE Floats dot_bfloats(Floats sums, Words a, Words b) {
 #endif
 }
 
-/// A row to each quarter of two vectors.
+/// A row to each quarter of four vectors. So many share each load of X, which takes a shuffle.
 struct BfloatChunk {
-  Words vectors[2];
+  Words vectors[4];
 };
 
 template <Storage S>
@@ -35,8 +35,11 @@ BITMILL_INLINE avx2::Words two_rows(const std::byte* const* rows, std::size_t pa
 
 template <Storage S>
 BITMILL_INLINE BfloatChunk read_chunk(const std::byte* const* rows, std::size_t offset) {
-  return {{join(two_rows<S>(rows, 0, offset), two_rows<S>(rows, 1, offset)),
-           join(two_rows<S>(rows, 2, offset), two_rows<S>(rows, 3, offset))}};
+  BfloatChunk chunk;
+  BITMILL_UNROLL
+  for (std::size_t v = 0; v < 4; ++v)
+    chunk.vectors[v] = join(two_rows<S>(rows, 2 * v, offset), two_rows<S>(rows, 2 * v + 1, offset));
+  return chunk;
 }
 
 /// A row keeps four sums, in its quarter.
@@ -53,23 +56,25 @@ class BfloatTile {
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t) {
       const Words x{_mm512_broadcast_i32x4(read<__m128i>(tokens[t] + offset))};
-      sums_[2 * t] = dot_bfloats(sums_[2 * t], w.vectors[0], x);
-      sums_[2 * t + 1] = dot_bfloats(sums_[2 * t + 1], w.vectors[1], x);
+      BITMILL_UNROLL
+      for (std::size_t v = 0; v < 4; ++v)
+        sums_[4 * t + v] = dot_bfloats(sums_[4 * t + v], w.vectors[v], x);
     }
   }
 
   BITMILL_INLINE void add_to(float* to) const {
-    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 0, 0, 0, 0, 0, 0, 0, 0);
+    const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
     BITMILL_UNROLL
     for (std::size_t t = 0; t < Tokens; ++t, to += bfloat_rows) {
-      const __m512 twos = add_neighbours(sums_[2 * t].v, sums_[2 * t + 1].v);
-      const __m512 by_row = _mm512_permutexvar_ps(order, add_neighbours(twos, twos));
-      _mm256_storeu_ps(to, _mm256_add_ps(_mm256_loadu_ps(to), _mm512_castps512_ps256(by_row)));
+      const Floats* const four = sums_ + 4 * t;
+      const __m512 totals = add_neighbours(add_neighbours(four[0].v, four[1].v),
+                                           add_neighbours(four[2].v, four[3].v));
+      store_floats(to, load_floats(to) + Floats{_mm512_permutexvar_ps(order, totals)});
     }
   }
 
  private:
-  Floats sums_[2 * Tokens];
+  Floats sums_[4 * Tokens];
 };
 
 #include "bitmill/cpu/kernels/float/bfloat_product.inl"

@@ -112,6 +112,9 @@ struct MicroPanel {
   std::size_t cols;
   std::size_t lookahead;  ///< How many bytes ahead of its reads in each row the kernel prefetches.
   std::size_t early = 0;  ///< If not 0, it also prefetches from so many bytes further away.
+  /// If set, the rows are neighbours. Kernels with 16 lanes then also prefetch the next
+  /// micro-panel, front to back.
+  bool in_order = false;
   PrefetchSchedule* schedule = nullptr;  ///< Where it has batches, decoding prefetches nothing.
 
   /// A fused kernel also writes the strips that RunOutliers::wanted names to `saved`, where they

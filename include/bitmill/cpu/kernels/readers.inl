@@ -7,6 +7,8 @@ struct RowReader {
   std::array<const std::byte*, Count> rows;
   std::size_t lookahead;
   std::size_t early;
+  std::uintptr_t following = 0;  ///< Where to prefetch the next micro-panel, or 0.
+  std::size_t following_step = 0;
 
   BITMILL_INLINE RowReader(const MicroPanel& source, std::size_t first_row)
       : lookahead(source.lookahead), early(source.early) {
@@ -14,11 +16,22 @@ struct RowReader {
         source.first_col / layout_of<F>.weights * layout_of<F>.bytes * Together;
     BITMILL_UNROLL
     for (std::size_t i = 0; i < Count; ++i) rows[i] = source.row(first_row / Together + i) + start;
+    if (lanes != bundle_rows || !source.in_order) return;
+    following = reinterpret_cast<std::uintptr_t>(source.first_row) +
+                (source.row_distance + start) * source.rows + first_row / Together * Chunk;
+    following_step = source.rows * Chunk;
+  }
+
+  /// Asks for `Bytes` of the following rows, from `offset` in a chunk's share of them.
+  template <std::size_t Bytes>
+  BITMILL_INLINE void prefetch_following(std::size_t chunk, std::size_t offset = 0) const {
+    if (following != 0) prefetch<Bytes, Cache::l2>(following + chunk * following_step + offset);
   }
 
   /// Call it for every chunk. Short chunks take turns, to ask about once a cache line.
   template <Cache Goal = Cache::l1>
   BITMILL_INLINE void prefetch_for(std::size_t chunk, std::size_t further = 0) const {
+    if constexpr (Goal == Cache::l1) prefetch_following<Count * Chunk>(chunk);
     constexpr std::size_t period = (std::max)(cache_line / Chunk, std::size_t{1});
     if (chunk % period != 0) return;
     BITMILL_UNROLL
@@ -135,6 +148,7 @@ struct BlockReader<F, Storage::plain> {
   /// The same in pieces: a row for each strip, and two blocks further, as the last row comes late.
   BITMILL_INLINE void prefetch_for(std::size_t block, std::size_t strip) const {
     constexpr std::size_t bytes = layout_of<F>.bytes;
+    reader.template prefetch_following<bytes>(block, strip * bytes);
     const auto row = reinterpret_cast<std::uintptr_t>(reader.rows[strip]);
     prefetch<bytes, Cache::l2>(row + (block + 2) * bytes + reader.lookahead);
   }

@@ -23,8 +23,9 @@ struct Blocking {
   std::size_t kc = 0;
   std::size_t nr = 0;             ///< The rows of a micro-panel, at most the kernel's NR.
   std::size_t rows_per_item = 0;  ///< The least that a thread claims.
-  std::size_t lookahead = 0;      ///< See MicroPanel, for this and the next.
+  std::size_t lookahead = 0;      ///< See MicroPanel, for this and the next two.
   std::size_t early = 0;
+  bool in_order = false;
 };
 
 /// Less work than this, in products, is not worth handing to another thread.
@@ -100,6 +101,7 @@ constexpr Blocking choose_blocking(const Tuning& tuning, const BlockKernel& kern
       w.length < short_bundle ? (std::min)(tuning.wide_streams, few_streams) : tuning.wide_streams;
   cut.nc = cut.nr = cut.fused && packed && is_avx512(isa) ? streams * bundle_rows : tiles.nr;
   cut.early = packed ? tuning.lookahead.early_in_bundle : tuning.lookahead.early_in_row;
+  cut.in_order = tuning.rows_in_order && cut.fused && !packed && is_avx512(isa);
 
   if (cut.fused && m <= tiles.mr) {
     cut.kc = k;

@@ -16,11 +16,24 @@ inline constexpr Tuning generic_tuning{.name = "generic"};
 inline constexpr Tuning zen3_tuning{.name = "zen3"};
 
 /// Zen 4 drops the prefetches for which it has no room, and each becomes a stall. It is up to a
-/// fifth faster on two streams than on four. Zen 5 shares the record.
+/// fifth faster on two streams than on four.
 inline constexpr Tuning zen4_tuning{
     .name = "zen4",
     .wide_streams = 2,
     .lookahead = {.early_in_bundle = 4096, .early_in_row = 2048},
+};
+
+/// Zen 5's memory is a fifth faster on one or two streams than on four or more, and it needs no
+/// second prefetch of a line.
+inline constexpr Tuning zen5_tuning{
+    .name = "zen5",
+    .rounded_nc = 256,
+    .float_nc = 1024,
+    .wide_streams = 2,
+    .rows_in_order = true,
+    .streaming = {.wide_in_place = 8, .wide_packed = 16},
+    .lookahead = {.bundle = 2048},
+    .ternary = {.of_two = 0.75, .wide = zen5_costs},
 };
 
 /// Intel's first cores with AVX-512, whose L1 of 32 KiB has room for four streams.
@@ -35,14 +48,15 @@ inline constexpr Tuning icelake_tuning{
     .ternary = {.of_two = 0.75},
 };
 
-inline constexpr std::array tunings{generic_tuning, zen3_tuning, zen4_tuning, skylake_tuning,
-                                    icelake_tuning};
+inline constexpr std::array tunings{generic_tuning, zen3_tuning,    zen4_tuning,
+                                    zen5_tuning,    skylake_tuning, icelake_tuning};
 
 constexpr Tuning tuning_for(const CpuIdentity& cpu) {
-  constexpr unsigned zen3_and_4 = 0x19;
+  constexpr unsigned zen3_and_4 = 0x19, zen5 = 0x1A;
   Tuning tuning = generic_tuning;
   if (cpu.vendor == Vendor::amd && cpu.family >= zen3_and_4)
     tuning = cpu.has_avx512 ? zen4_tuning : zen3_tuning;
+  if (cpu.vendor == Vendor::amd && cpu.family >= zen5 && cpu.has_avx512) tuning = zen5_tuning;
   if (cpu.vendor == Vendor::intel && cpu.has_avx512)
     tuning = cpu.has_vbmi ? icelake_tuning : skylake_tuning;
 

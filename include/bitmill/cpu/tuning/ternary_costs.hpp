@@ -81,4 +81,14 @@ inline constexpr TernaryCosts wide_costs{.bytes = {8.3, 1.5, 4, 2.7},
                                          .list_entries = {320, 135},
                                          .table_pass = {60, 16}};
 
+/// Measured with `avx512_vpopcnt` on Zen 5. Its `byte_pairs` are an estimate.
+inline constexpr TernaryCosts zen5_costs{.bytes = {8.5, 2, 3.5, 1.75},
+                                         .byte_pairs = {8.5, 2, 3.5, 2.4},
+                                         .floats = {8.5, 24, 13, 5.6},
+                                         .bits = {8.2, 1.5, 3, 0.7},
+                                         .lanes = 16,
+                                         .list_pass = {12, 3},
+                                         .list_entries = {265, 70},
+                                         .table_pass = {46, 2}};
+
 }  // namespace bitmill::detail

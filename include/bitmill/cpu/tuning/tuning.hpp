@@ -55,6 +55,10 @@ struct Tuning {
   /// The bundles that a fused kernel with AVX-512 reads in turn: 1 to most_bundle_streams.
   std::size_t wide_streams = 4;
 
+  /// Whether fused kernels with AVX-512 take neighbouring rows, and prefetch the next ones as a
+  /// single stream. Otherwise each lane follows a stream of its own.
+  bool rows_in_order = false;
+
   StreamingLimits streaming{};
   Lookahead lookahead{};
   TernaryTuning ternary{};
