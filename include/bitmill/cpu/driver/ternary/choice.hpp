@@ -23,7 +23,7 @@ inline TernaryKernel cheapest_kernel(const TernaryData& w, Activations activatio
                                                            : costs.byte_pairs;
   TernaryKernel best = TernaryKernel::dense;
   const bool takes_two = has_wide_dots(isa) && activations != Activations::f32 && m > 2;
-  double least = dense.at(tokens) * (takes_two ? tuning.of_two : 1);
+  double least = (std::max)(dense.memory, dense.work(tokens) * (takes_two ? tuning.of_two : 1));
   const auto consider = [&](TernaryKernel kernel, double cost) {
     if (cost >= least) return;
     best = kernel;
