@@ -12,8 +12,19 @@
 
 namespace BITMILL_DETAIL {
 
-/// Where outliers are kept, the `stage` holds the weights that are saved for them, and then the
-/// OutlierRuns.
+/// The `stage` is | staged tokens | weights that are saved for outliers | OutlierRuns |, as far as
+/// a product needs them.
+inline std::size_t staged_stride(const BlockKernel& kernel) {
+  return spread_stride(kernel.token_bytes(kernel.kc));
+}
+
+/// A kernel that widens X always gets room for that, since fewer tokens may need it where more do
+/// not.
+inline std::size_t staged_bytes(const BlockKernel& kernel, const Blocking& cut) {
+  return cut.staged || kernel.widen ? cut.mc * staged_stride(kernel) : 0;
+}
+
+/// From the start of the saved weights.
 inline std::size_t outlier_runs_at(const BlockKernel& kernel) {
   const std::size_t panels = (std::max)(kernel.fused.nr / kernel.from_panel.nr, std::size_t{1});
   return round_up(panels * kernel.panel_bytes, cache_line);
@@ -27,9 +38,9 @@ inline Parts cut_blocks(const Plan& plan, TokenCount tokens, std::size_t n) {
   share_out(blocking, tokens, n, plan.threads);
   const std::size_t last_bundle = w.rest.count != 0 ? w.rows.length : 0;
   Parts parts{blocking, tokens.m, n, round_up(kernel.panel_bytes, cache_line) + last_bundle,
-              blocking.staged ? blocking.mc * spread_stride(kernel.x.bytes(kernel.kc)) : 0};
+              staged_bytes(kernel, blocking)};
   if (plan.keeps_outliers())
-    parts.stage_bytes = outlier_runs_at(kernel) + OutlierRuns::bytes(blocking.mc);
+    parts.stage_bytes += outlier_runs_at(kernel) + OutlierRuns::bytes(blocking.mc);
   // Streaming has sums for one micro-panel, of either kind of tiles and with any padding.
   if (blocking.streaming || tokens.or_fewer) {
     const std::size_t nr = (std::max)(kernel.fused.nr, kernel.from_panel.nr);
@@ -57,7 +68,8 @@ class BlockLoops {
         schedules_(kernel_.schedules_prefetches && !cut_.fused),
         visit_bytes_(schedules_ ? w_.rows.length * PrefetchSchedule::cols / w_.cols : 0),
         schedule_(schedules_ ? make_schedule() : PrefetchSchedule{}),
-        stage_stride_(parts.stage_bytes / cut_.mc),
+        stage_stride_(staged_stride(kernel_)),
+        saved_(scratch_.stage + staged_bytes(kernel_, cut_)),
         keeps_outliers_(plan.keeps_outliers()) {}
 
   void run() {
@@ -68,7 +80,7 @@ class BlockLoops {
       const Range tokens = region_.tokens.piece(t, cut_.mc);
       if (keeps_outliers_) {
         outliers_.emplace(x_, tokens, kernel_.x.outliers_at(w_.cols),
-                          scratch_.stage + outlier_runs_at(kernel_));
+                          saved_ + outlier_runs_at(kernel_));
         if (!outliers_->any()) outliers_.reset();
       }
       for (const Range rows : {Range{all.begin, split}, Range{split, all.end}})
@@ -100,7 +112,7 @@ class BlockLoops {
       for (std::size_t row = taken.begin; row < taken.begin + stretch; ++row) {
         const PanelRows some{row, stretch, (std::min)(nr_, taken.size())};
         std::fill_n(scratch_.sums, tiles_.nr * (tokens.size() + cut_.padding), 0.0F);
-        for_each_pass([&](Range cols, const RunOutliers* outliers) {
+        for_each_pass(tokens, [&](Range cols, const RunOutliers* outliers) {
           multiply(tokens, micro_panel(some, cols), outliers, scratch_.sums);
         });
         for (std::size_t t = 0; t < tokens.size(); ++t)
@@ -124,8 +136,7 @@ class BlockLoops {
       };
 
       std::fill_n(scratch_.sums, round_up(rows.size(), nr_) * bundle_ * tokens.size(), 0.0F);
-      for_each_pass([&](Range cols, const RunOutliers* outliers) {
-        if (cut_.staged) stage(tokens, cols);
+      for_each_pass(tokens, [&](Range cols, const RunOutliers* outliers) {
         for (std::size_t row = first; row < rows.end; row += nr_) {
           MicroPanel source = micro_panel(rows_at(row), cols);
           // After the last rows come the first ones' next columns.
@@ -146,11 +157,12 @@ class BlockLoops {
 
   /// Calls `visit(cols, outliers)`, with null where those columns have none.
   template <class Visit>
-  void for_each_pass(Visit visit) {
+  void for_each_pass(Range tokens, Visit visit) {
     const std::size_t kc = outliers_ ? outlier_run : cut_.kc;
     for (std::size_t col = 0; col < w_.cols; col += kc) {
       const Range cols = Range{0, w_.cols}.piece(col, kc);
       const RunOutliers* const run = outliers_ ? &outliers_->of_run(cols) : nullptr;
+      if (cut_.staged) stage(tokens, cols);
       visit(cols, run && !run->terms.empty() ? run : nullptr);
     }
   }
@@ -182,11 +194,17 @@ class BlockLoops {
             static_cast<std::ptrdiff_t>(visits * tiles_.tiles_for(cut_.mc))};
   }
 
-  /// Rows of floats are often a power of two apart, and would evict each other from the cache.
+  /// Floats are copied because their rows are often a power of two apart, and would evict each
+  /// other from the cache.
   void stage(Range tokens, Range cols) const {
     for (std::size_t t = 0; t < tokens.size(); ++t) {
-      std::memcpy(scratch_.stage + t * stage_stride_,
-                  x_[tokens.begin + t] + kernel_.x.bytes(cols.begin), kernel_.x.bytes(cols.size()));
+      const std::byte* const from = x_[tokens.begin + t] + kernel_.x.bytes(cols.begin);
+      std::byte* const to = scratch_.stage + t * stage_stride_;
+      if (kernel_.widen) {
+        kernel_.widen(from, cols.size(), to);
+      } else {
+        std::memcpy(to, from, kernel_.x.bytes(cols.size()));
+      }
     }
   }
 
@@ -197,7 +215,7 @@ class BlockLoops {
 
     // Outliers need the weights in their common form, which a kernel may not keep.
     const bool saves = outliers && (cut_.fused || kernel_.arrange);
-    source.saved = saves ? scratch_.stage : scratch_.panel;
+    source.saved = saves ? saved_ : scratch_.panel;
     if (saves) source.wanted = outliers->wanted;
     if (!cut_.fused) {
       kernel_.decode(source, scratch_.panel);
@@ -239,6 +257,7 @@ class BlockLoops {
   const std::size_t visit_bytes_;  // of a row, between two visits to the schedule
   const PrefetchSchedule schedule_;
   const std::size_t stage_stride_;
+  std::byte* const saved_;
   const bool keeps_outliers_;
   std::optional<OutlierRuns> outliers_;  // of the present tokens, if they have any
 };

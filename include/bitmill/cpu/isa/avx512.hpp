@@ -178,6 +178,13 @@ BITMILL_INLINE void store_halves_apart(void* low, void* high, Words a) {
   _mm256_storeu_si256(static_cast<__m256i*>(high), _mm512_extracti64x4_epi64(sorted, 1));
 }
 
+BITMILL_INLINE void widen_bytes(const void* from, void* even, void* odd) {
+  const __m256i pairs = _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  _mm256_storeu_si256(static_cast<__m256i*>(even),
+                      _mm256_srai_epi16(_mm256_slli_epi16(pairs, 8), 8));
+  _mm256_storeu_si256(static_cast<__m256i*>(odd), _mm256_srai_epi16(pairs, 8));
+}
+
 BITMILL_INLINE void store_rounded(void* to, Floats a) {
   _mm_storeu_si128(static_cast<__m128i*>(to), _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(a.v)));
 }

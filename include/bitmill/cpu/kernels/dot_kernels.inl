@@ -77,13 +77,17 @@ constexpr BlockKernel make_int8_kernels(std::index_sequence<T...>) {
   constexpr CodeShape shape = [] {
     CodeShape in_panel = shape_for<F>;
     if (Dot::kind == Dots::unsigned_quads) in_panel.signed_codes = false;
-    if (in_panel.widens) {
+    if (has_short_dots && Dot::kind == Dots::pairs && in_panel.signed_codes && !in_panel.offset) {
       in_panel.dots = Dots::shorts;
       in_panel.run = shape_of(layout_of<F>, Dots::shorts).run;
     }
     return in_panel;
   }();
   if constexpr (shape.signed_codes != shape_for<F>.signed_codes) set.arrange = bias_codes<shape>;
+  if constexpr (shape.dots == Dots::shorts) {
+    set.widen = widen_blocks<shape_for<F>, shape>;
+    set.widened_block_bytes = sizeof(ActivationBlock<shape>);
+  }
   set.from_panel = {panel_rows, {T...}, {multiply_codes<shape, T>...}};
   return set;
 }

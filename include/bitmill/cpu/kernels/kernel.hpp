@@ -238,6 +238,15 @@ struct BlockKernel {
 
   AddOutliers* add_fused_outliers = nullptr;  ///< From what the fused tiles have saved.
   AddOutliers* add_panel_outliers = nullptr;  ///< From a panel as it was before `arrange`.
+
+  /// If not null, `from_panel` reads each pass's columns of X as this copies them to the stage.
+  void (*widen)(const std::byte* token, std::size_t cols, std::byte* stage) = nullptr;
+  std::size_t widened_block_bytes = 0;
+
+  /// Of so many columns of a token, as `from_panel` reads them.
+  constexpr std::size_t token_bytes(std::size_t cols) const {
+    return widen ? cols / x.block_cols * widened_block_bytes : x.bytes(cols);
+  }
 };
 
 }  // namespace detail

@@ -113,11 +113,12 @@ constexpr Blocking choose_blocking(const Tuning& tuning, const BlockKernel& kern
     cut.lookahead = (std::max)(w.length * cut.kc / k, tuning.lookahead.row);
   } else {
     const std::size_t cols = (std::min)(cut.kc, round_up(k, kernel.x.block_cols));
-    cut.mc = choose_mc(tuning, tokens, kernel.x.bytes(cols), tiles.mr);
+    cut.mc = choose_mc(tuning, tokens, kernel.token_bytes(cols), tiles.mr);
     cut.staged = floats;
     cut.nc = round_up(floats ? tuning.float_nc : tuning.rounded_nc, tiles.nr);
     cut.lookahead = tiles.nr / rows_together(kernel.storage) * w.stride;
   }
+  if (kernel.widen) cut.staged = !cut.fused;
   if (tiles.pads) cut.padding = tiles.width_for(m) - m;
   cut.rows_per_item = round_up(ceil_div(least_item, cut.mc * k), cut.nr);
   return cut;

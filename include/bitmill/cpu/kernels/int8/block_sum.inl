@@ -103,8 +103,7 @@ BITMILL_INLINE bool are_safe(const ActivationBlock<S>* const (&x)[Tokens]) {
 /// Folding pays only where no panel is made for just a few tokens.
 template <Format F>
 inline constexpr CodeShape shape_for = [] {
-  CodeShape shape = shape_of(layout_of<F>, Dot::kind);
-  shape.widens = has_short_dots && Dot::kind == Dots::pairs && shape.signed_codes && !shape.offset;
+  const CodeShape shape = shape_of(layout_of<F>, Dot::kind);
   if constexpr (wide_dots && requires { Policy<F>::group_scales; })
     return folded_if_it_fits(shape, layout_of<F>, Policy<F>::group_scales);
   return shape;

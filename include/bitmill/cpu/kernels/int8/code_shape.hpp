@@ -52,7 +52,6 @@ struct CodeShape {
   Narrow narrow = Narrow::never;
   bool folds = false;
   std::uint8_t folded_zero = 0;
-  bool widens = false;  ///< Whether panels are multiplied with Dots::shorts.
 
   constexpr std::size_t quads() const { return weights / quad_weights; }
   constexpr std::size_t runs() const { return quads() / run; }
@@ -117,12 +116,10 @@ struct ActivationBlock {
                                                                  : S.runs() + S.folds;
   static constexpr std::size_t sum_count = !S.offset ? 0 : S.group == 0 ? 1 : S.groups() / 2;
 
-  /// For Dots::shorts: each quad's even codes as 16-bit integers, and then each quad's odd ones.
-  static constexpr std::size_t widened_at =
-      S.quads() + start_count + sum_count + S.watches_overflow();
-
-  /// The codes, four signed bytes a word, and then what the other members find.
-  std::uint32_t words[widened_at + (S.widens ? 2 * S.quads() : 0)];
+  /// The codes, four signed bytes a word, and then what the other members find. For Dots::shorts
+  /// they are each quad's even codes as 16-bit integers, and then each quad's odd ones.
+  std::uint32_t words[(S.dots == Dots::shorts ? 2 : 1) * S.quads() + start_count + sum_count +
+                      S.watches_overflow()];
   float scale;
 
   /// Where a run's sums start: at -zero times the activations that each will meet. The

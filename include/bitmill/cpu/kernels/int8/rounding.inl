@@ -154,19 +154,6 @@ BITMILL_INLINE bool may_be_wide(const std::uint32_t* quads, int reach) {
   return most * reach > INT16_MAX;
 }
 
-/// See ActivationBlock::widened_at.
-template <std::size_t Quads>
-BITMILL_INLINE void widen_codes(const std::uint32_t* codes, std::uint32_t* to) {
-  const auto pairs = read<std::array<std::int16_t, 2 * Quads>>(codes);
-  std::array<std::int16_t, 2 * Quads> even, odd;
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    even[i] = static_cast<std::int16_t>(static_cast<std::int16_t>(pairs[i] * 256) >> 8);
-    odd[i] = static_cast<std::int16_t>(pairs[i] >> 8);
-  }
-  write(to, even);
-  write(to + Quads, odd);
-}
-
 template <CodeShape S, int Zero, int Reach, std::size_t Interleave>
 void round_blocks(const TokenSource& source, std::size_t cols, std::byte* token) {
   using Block = ActivationBlock<S>;
@@ -194,7 +181,6 @@ void round_blocks(const TokenSource& source, std::size_t cols, std::byte* token)
     }
     if constexpr (Interleave != 1) interleave_codes<S.weights, Interleave>(words);
 
-    if constexpr (S.widens) widen_codes<S.quads()>(words, words + Block::widened_at);
     if constexpr (S.has_zero) set_starts<S, S.run>(words, Zero);
     if constexpr (S.has_zero && S.folds) set_starts<S, S.quads()>(words, S.folded_zero);
     if constexpr (S.has_long_runs()) {
