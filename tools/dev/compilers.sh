@@ -1,8 +1,7 @@
 # ./dev asan, tsan, windows and matrix: the tests under other compilers and under sanitizers.
 
-# What only the matrix runs: the slowest test on more than one vector width, and the block formats
-# on avx512_vpopcnt, which has the kernels of avx512_vnni for them.
-repeats='*VeryManyRows*_portable:*VeryManyRows*_avx512*:*/Shapes.*_vpopcnt:*/Kernels.*_vpopcnt'
+# What only the matrix runs: the slowest test, on the slowest kernels.
+repeats='*VeryManyRows*_portable'
 
 # sanitized_tests PRESET CLANG_VERSION [CTEST OPTION...]
 sanitized_tests() {
