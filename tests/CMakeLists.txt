@@ -88,8 +88,10 @@ if(NOT MSVC)
   include(flags/flags.cmake)
 endif()
 
-add_subdirectory(headers)
-add_subdirectory(eigen)
+if(NOT BITMILL_SANITIZE STREQUAL thread) # these add no use of threads
+  add_subdirectory(headers)
+  add_subdirectory(eigen)
+endif()
 add_subdirectory(pairs)
 if(UNIX)
   add_subdirectory(c)

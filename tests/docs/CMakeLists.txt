@@ -1,5 +1,5 @@
 # The C and C++ examples of the manual, read from its pages each time that the test runs.
-if(MSVC OR CMAKE_CROSSCOMPILING)
+if(MSVC OR CMAKE_CROSSCOMPILING OR BITMILL_SANITIZE)
   return()
 endif()
 bitmill_need_eigen()

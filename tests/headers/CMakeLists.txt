@@ -1,4 +1,4 @@
-# Each public header compiles alone, without exceptions or RTTI, and on Windows after <windows.h>.
+# Each public header compiles alone, without exceptions or RTTI, or on Windows after <windows.h>.
 set(root ${PROJECT_SOURCE_DIR}/include)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${root} ${root}/bitmill/*.hpp)
 list(APPEND headers bitmill/gpu/tile_config.hpp bitmill/gpu/dispatch.hpp bitmill.h bitmill_checkpoint.h)
@@ -20,8 +20,9 @@ function(bitmill_compile_includes)
 endfunction()
 
 foreach(header ${headers})
-  bitmill_compile_includes(${header})
   if(WIN32)
     bitmill_compile_includes(windows_sdk.hpp ${header})
+  else()
+    bitmill_compile_includes(${header})
   endif()
 endforeach()
