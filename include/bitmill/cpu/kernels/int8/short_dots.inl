@@ -34,12 +34,13 @@ struct ShortDot {
 template <CodeShape From, CodeShape To>
 void widen_blocks(const std::byte* token, std::size_t cols, std::byte* stage) {
   static_assert(sizeof(ActivationBlock<From>) == From.weights + sizeof(float), "it copies no sums");
+  constexpr std::size_t quads = From.quads();
   const auto* from = reinterpret_cast<const ActivationBlock<From>*>(token);
   auto* to = reinterpret_cast<ActivationBlock<To>*>(stage);
   for (std::size_t k = 0; k < cols; k += From.weights, ++from, ++to) {
     BITMILL_UNROLL
-    for (std::size_t quad = 0; quad < From.quads(); quad += 8)
-      widen_bytes(from->words + quad, to->words + quad, to->words + From.quads() + quad);
+    for (std::size_t quad = 0; quad < quads; quad += 8)
+      widen_bytes(from->words + quad, to->words + quad, to->words + quads + quad);
     to->scale = from->scale;
   }
 }
