@@ -192,7 +192,10 @@ def test_long_work_shows_progress(normal, monkeypatch, capsys):
     assert "quantizing to Q4_K, 50%" in capsys.readouterr().err
 
 
-def test_long_work_stops_on_ctrl_c(normal):
+def test_long_work_stops_on_ctrl_c(normal, request):
+    # A shell starts its background jobs with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     minutes_of_work = np.broadcast_to(normal(1, 4096), (2**19, 4096))
     threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt) as caught:

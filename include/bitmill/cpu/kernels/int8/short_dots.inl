@@ -6,8 +6,7 @@
 //
 //   raise_low_bytes(a)             each 16-bit half, shifted left by 8
 //   multiply_ints(a, b)            wrapping
-//   widen_bytes(from, even, odd)   writes the even and the odd of 32 signed bytes as 16-bit
-//   integers
+//   widen_bytes(from, even, odd)   the even and the odd of 32 signed bytes, as 16-bit integers
 //
 // and its widen_pairs takes any 16-bit integers.
 
