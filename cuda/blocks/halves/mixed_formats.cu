@@ -5,18 +5,20 @@ namespace bitmill::detail::cu::blocks {
 namespace {
 
 template <Format F>
-BITMILL_DEVICE void multiply_if(Format format, const HalfArgs& args) {
+BITMILL_DEVICE bool multiply_if(Format format, const HalfArgs& args) {
   static_assert(!is_costly(F), "one plan must suit the registers of all");
   if constexpr (has_block_kernels<F>) {
     if (format == F) multiply_fused<F>(args);
   }
+  return format == F;
 }
 
 template <Format... Formats>
 __global__ void __launch_bounds__(32 * fused_warps, 1)
     blocks_f16_mixed(const __grid_constant__ HalfArgs args) {
   const Format format = args.parts.of_band(ptx::block_x() * args.bands).sides[0].format;
-  (multiply_if<Formats>(format, args), ...);
+  // It stops at the match, so that `format` holds no register during the product.
+  static_cast<void>((multiply_if<Formats>(format, args) || ...));
 }
 
 template <auto Mix, std::size_t... Index>
