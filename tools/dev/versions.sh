@@ -65,7 +65,7 @@ check_oldest_nvcc() {
   local prefix=$root/build/compilers/nvcc-12.4 file
   [[ -e $prefix/bin/nvcc ]] || micromamba create -q -y -p "$prefix" -c conda-forge \
     cuda-{version,nvcc-tools,nvcc-impl,nvcc-dev_linux-64,cudart-dev}=12.4 >&2
-  for file in front.cu dense/mma.cu ternary/tiled.cu blocks/{,halves/}sampled_formats.cu; do
+  for file in matmul.cu dense/mma.cu ternary/tiled.cu blocks/{,halves/}sampled_formats.cu; do
     "$prefix/bin/nvcc" -ccbin g++ -std=c++20 --expt-relaxed-constexpr -diag-suppress=1675,2810 \
       -Werror=all-warnings -gencode=arch=compute_90a,code=sm_90a -DBITMILL_FORMATS=Q4_K \
       -I"$root/include" -I"$root/cuda" -I"$prefix/targets/x86_64-linux/include" \
